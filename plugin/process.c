@@ -1,0 +1,53 @@
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include "core/command.h"
+#include "core/context.h"
+#include "core/mps.h"
+#include "plugin/process.h"
+#include "plugin/report.h"
+
+static HwsProcess process;
+static char **ffmpeg_argv;
+
+/* The launcher has checked all this, unless it started a shell or a server that started us. */
+static int prepare_command(void)
+{
+    bool shared_libavutil = dlsym(RTLD_NEXT, "av_hwdevice_ctx_create") != NULL;
+    int ret = hws_command_check_devices(ffmpeg_argv, shared_libavutil, &hws_stderr);
+
+    dlerror();
+    if (ret >= 0 && process.options.value[HWS_OPT_MPS])
+        ret = hws_mps_join(&process.options, &hws_stderr);
+    return ret;
+}
+
+static void initialize(void)
+{
+    process.is_ffmpeg = ffmpeg_argv != NULL;
+    process.auto_stack =
+        !ffmpeg_argv || hws_command_may_use_nvenc(ffmpeg_argv) ? HWS_STACK_NVENC : 0;
+    process.error = hws_options_from_environment(&process.options, &hws_stderr);
+    if (process.error >= 0 && ffmpeg_argv)
+        process.error = prepare_command();
+    process.reporting = hws_verbose() || *process.options.report;
+}
+
+const HwsProcess *hws_process(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, initialize);
+    return &process;
+}
+
+/* glibc hands constructors main()'s arguments. Any other program is left alone until it uses CUDA.
+ */
+__attribute__((constructor)) static void start(int argc, char **argv)
+{
+    if (argc < 1 || !hws_command_is_ffmpeg(argv[0]))
+        return;
+    ffmpeg_argv = argv;
+    if (hws_process()->reporting)
+        hws_report_at_exit();
+}
