@@ -109,7 +109,7 @@ static int query_session(HwsNvenc *nvenc, const NV_ENCODE_API_FUNCTION_LIST *api
 static int query_library(HwsNvenc *nvenc, void *library, CUcontext context, const HwsLog *log)
 {
     NVENCSTATUS (*get_version)(uint32_t *) = dlsym(library, "NvEncodeAPIGetMaxSupportedVersion");
-    NVENCSTATUS (*create)
+    NVENCSTATUS(*create)
     (NV_ENCODE_API_FUNCTION_LIST *) = dlsym(library, "NvEncodeAPICreateInstance");
     NV_ENCODE_API_FUNCTION_LIST api = { .version = NV_ENCODE_API_FUNCTION_LIST_VER };
     uint32_t version = 0;

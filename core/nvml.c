@@ -6,6 +6,7 @@
 #include "core/nvml.h"
 
 #define MAX_PROCESSES 4096
+#define NVML_INSUFFICIENT_SIZE 7
 
 typedef struct NvmlMemory {
     unsigned long long total, free, used;
@@ -23,6 +24,7 @@ static struct {
     int (*by_uuid)(const char *, void **);
     int (*memory)(void *, NvmlMemory *);
     int (*processes)(void *, unsigned *, NvmlProcess *);
+    int (*graphics_processes)(void *, unsigned *, NvmlProcess *);
     int (*version)(char *, unsigned);
     LoadFunction *decoder_load, *encoder_load;
 } nvml;
@@ -37,6 +39,7 @@ static void load(void)
     nvml.by_uuid = dlsym(library, "nvmlDeviceGetHandleByUUID");
     nvml.memory = dlsym(library, "nvmlDeviceGetMemoryInfo");
     nvml.processes = dlsym(library, "nvmlDeviceGetComputeRunningProcesses_v2");
+    nvml.graphics_processes = dlsym(library, "nvmlDeviceGetGraphicsRunningProcesses_v2");
     nvml.version = dlsym(library, "nvmlSystemGetDriverVersion");
     nvml.decoder_load = dlsym(library, "nvmlDeviceGetDecoderUtilization");
     nvml.encoder_load = dlsym(library, "nvmlDeviceGetEncoderUtilization");
@@ -88,6 +91,16 @@ HwsProcesses hws_nvml_processes(const HwsGpu *gpu)
     }
     free(list);
     return result;
+}
+
+int64_t hws_nvml_graphics_processes(const HwsGpu *gpu)
+{
+    void *device = find_device(gpu);
+    unsigned count = 0;
+    int status =
+        device && nvml.graphics_processes ? nvml.graphics_processes(device, &count, NULL) : -1;
+
+    return !status || status == NVML_INSUFFICIENT_SIZE ? count : HWS_UNKNOWN;
 }
 
 static int64_t engine_load(const HwsGpu *gpu, LoadFunction *const *function)

@@ -24,6 +24,9 @@ typedef struct HwsProcesses {
 
 HwsProcesses hws_nvml_processes(const HwsGpu *gpu);
 
+/* How many processes draw with the GPU, as a desktop does. */
+int64_t hws_nvml_graphics_processes(const HwsGpu *gpu);
+
 /* How busy the video engines are, in percent. */
 int64_t hws_nvml_decoder_load(const HwsGpu *gpu);
 int64_t hws_nvml_encoder_load(const HwsGpu *gpu);

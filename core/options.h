@@ -30,6 +30,7 @@ typedef enum HwsOptionId {
 } HwsOptionId;
 
 #define HWS_LIMIT_COUNT 3
+#define HWS_LIMIT_BITS ((1U << HWS_LIMIT_COUNT) - 1)
 
 /* Named values of numeric options. HWS_KEEP is spelt "driver" or "keep". */
 enum { HWS_KEEP = -1, HWS_AUTO = -2 };

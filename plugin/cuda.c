@@ -7,8 +7,6 @@
 #include "plugin/process.h"
 #include "plugin/report.h"
 
-#define LIMIT_BITS ((1U << HWS_LIMIT_COUNT) - 1)
-
 static int (*real_cuInit)(unsigned);
 static int (*real_cuDeviceGet)(CUdevice *, int);
 static int (*real_cuCtxCreate_v2)(CUcontext *, unsigned, CUdevice);
@@ -218,7 +216,7 @@ int hws_cuda_limit_borrowed(HwsContextKind kind, int device)
         hws_options_merge(&options, &opening->device.options);
         opening->has_context = true;
     }
-    if (!(options.given & LIMIT_BITS)) {
+    if (!(options.given & HWS_LIMIT_BITS)) {
         hws_log(&hws_stderr, HWS_VERBOSE, "the %s context keeps its limits: none was given for it",
                 kind == HWS_CONTEXT_PRIMARY ? "primary" : "current");
         return 0;

@@ -11,7 +11,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
-enum { TYPE_NONE = 0, TYPE_CUDA = 2, DICT_IGNORE_SUFFIX = 2 };
+enum { TYPE_NONE = 0, TYPE_CUDA = 2, DICT_IGNORE_SUFFIX = 2, USE_CURRENT_CONTEXT = 2 };
 
 typedef struct Entry {
     char *key, *value;
@@ -89,6 +89,8 @@ static int create_cuda(void **device, const Libavutil *av, const char *name, con
         ret = av->dict_set(&own_options, "primary_ctx", given->primary_ctx ? "1" : "0", 0);
     if (ret >= 0 && given->current_ctx >= 0)
         ret = av->dict_set(&own_options, "current_ctx", given->current_ctx ? "1" : "0", 0);
+    if (flags & USE_CURRENT_CONTEXT && given->current_ctx < 0)
+        opening.device.current_ctx = 1;
     if (ret >= 0) {
         hws_cuda_set_opening(&opening);
         ret = av->create(device, TYPE_CUDA, *given->name ? given->name : NULL, own_options, flags);

@@ -40,9 +40,14 @@ EXPORT int cuInit(unsigned flags)
         return started_by == getpid() ? 0 : NOT_INITIALIZED;
     for (int gpu = 0; !list && gpu < sim_gpu_count(); gpu++)
         visible[device_count++] = gpu;
-    for (; list && *list >= '0' && *list < '0' + sim_gpu_count() && device_count < MAX_GPUS;
-         list += list[1] ? 2 : 1)
-        visible[device_count++] = *list - '0';
+    for (; list && device_count < MAX_GPUS;
+         list = strchr(list, ',') ? strchr(list, ',') + 1 : NULL) {
+        int gpu = list[hws_starts_with(list, "GPU-a") ? 5 : 0] - '0';
+
+        if (gpu < 0 || gpu >= sim_gpu_count())
+            break;
+        visible[device_count++] = gpu;
+    }
     if (!device_count)
         return NO_DEVICE;
     started_by = getpid();
