@@ -10,6 +10,9 @@
 /* A driver library is missing, or does not work. */
 #define HWS_ERROR_NO_DRIVER (-ELIBACC)
 
+/* NVIDIA documents growing decoders from Video Codec SDK 13.0 on: driver 570, CUDA 12.8. */
+#define HWS_FIRST_GROWING_DRIVER 12080
+
 /* Values from the CUDA driver API that nv-codec-headers leaves out. */
 enum {
     HWS_CUDA_INVALID_VALUE = 1,

@@ -76,6 +76,18 @@ int hws_mps_open_places(int daemon)
     return fd < 0 ? -errno : fd;
 }
 
+int64_t hws_mps_count_jobs(int daemon)
+{
+    HwsLockFile places = { .fd = hws_mps_open_places(daemon) };
+    int64_t count;
+
+    if (places.fd < 0)
+        return 0;
+    count = hws_lockfile_count(&places, 0, HWS_MPS_JOBS_PER_DAEMON);
+    close(places.fd);
+    return count;
+}
+
 int hws_mps_check(const HwsLog *log)
 {
     bool died = false;

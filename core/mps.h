@@ -7,6 +7,11 @@
 #define HWS_MPS_ENV_PIPES "CUDA_MPS_PIPE_DIRECTORY"
 #define HWS_MPS_ENV_SHARE "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"
 
+#define HWS_MPS_CONTROL "nvidia-cuda-mps-control"
+#define HWS_MPS_MISSING                                                                            \
+    "MPS needs " HWS_MPS_CONTROL                                                                   \
+    " on PATH. Install nvidia-cuda-mps (Debian) or nvidia-compute-utils (Ubuntu)"
+
 #define HWS_MPS_MAX_DAEMONS 8
 /* A daemon takes 48 clients. One is kept spare, as it may not yet have noticed that a job left. */
 #define HWS_MPS_JOBS_PER_DAEMON 47
@@ -26,6 +31,8 @@ const char *hws_mps_foreign(void);
 
 /* Open the file in which each job of a daemon locks one byte. Returns a descriptor or -errno. */
 int hws_mps_open_places(int daemon);
+
+int64_t hws_mps_count_jobs(int daemon);
 
 /* Returns 0 if there is a daemon to join, else says why not and returns -ESRCH. */
 int hws_mps_check(const HwsLog *log);

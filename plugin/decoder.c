@@ -11,9 +11,6 @@
 #include "plugin/process.h"
 #include "plugin/report.h"
 
-/* NVIDIA documents growth from Video Codec SDK 13.0 on, which needs driver 570: CUDA 12.8. */
-#define FIRST_GROWING_DRIVER 12080
-
 /* Long enough for a job that is starting to shrink its context, or for one to end. */
 #define GROWTH_PATIENCE (3 * HWS_SECOND)
 
@@ -83,7 +80,7 @@ bool hws_decoder_grows(void)
     int version = 0;
 
     return wants_growth() && real_cuvidReconfigureDecoder && hws_driver_load(NULL) >= 0 &&
-           !hws_cuda.cuDriverGetVersion(&version) && version >= FIRST_GROWING_DRIVER;
+           !hws_cuda.cuDriverGetVersion(&version) && version >= HWS_FIRST_GROWING_DRIVER;
 }
 
 /* Of the pixels alone: the driver adds padding and motion vectors. */

@@ -1,0 +1,226 @@
+/* hwslim doctor's examinations. Each thing is found out by trying it. */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/context.h"
+#include "core/mps.h"
+#include "tools/launcher/child.h"
+#include "tools/launcher/doctor.h"
+#include "tools/program.h"
+
+#include <ffnvcodec/dynlink_nvcuvid.h>
+
+#define PATIENCE (60 * HWS_SECOND)
+
+static void add_finding(Checkup *checkup, bool fatal, const char *text)
+{
+    Finding *finding = &checkup->findings[checkup->finding_count];
+
+    checkup->works &= !fatal;
+    for (int i = 0; i < checkup->finding_count; i++)
+        if (!strcmp(checkup->findings[i].text, text))
+            return;
+    if (checkup->finding_count < MAX_FINDINGS) {
+        finding->fatal = fatal;
+        snprintf(finding->text, sizeof(finding->text), "%s", text);
+        checkup->finding_count++;
+    }
+}
+
+/* Core's messages name cause and remedy already, so they become the findings. */
+static void write_problem(void *opaque, HwsLevel level, const char *line)
+{
+    if (level != HWS_VERBOSE)
+        add_finding(opaque, true, line);
+}
+
+static void write_note(void *opaque, HwsLevel level, const char *line)
+{
+    if (level != HWS_VERBOSE)
+        add_finding(opaque, false, line);
+}
+
+#define PROBLEMS(checkup) (&(const HwsLog){ write_problem, checkup })
+#define NOTES(checkup) (&(const HwsLog){ write_note, checkup })
+
+static void check_decoders(Checkup *checkup, GpuCheckup *gpu, CUcontext context)
+{
+    static const struct {
+        const char *name;
+        cudaVideoCodec codec;
+        unsigned extra_bits;
+    } codecs[] = {
+        { "h264", cudaVideoCodec_H264 },
+        { "hevc", cudaVideoCodec_HEVC },
+        { "hevc-10bit", cudaVideoCodec_HEVC, 2 },
+        { "av1", cudaVideoCodec_AV1 },
+        { "vp9", cudaVideoCodec_VP9 },
+        { "vp8", cudaVideoCodec_VP8 },
+        { "mpeg2", cudaVideoCodec_MPEG2 },
+        { "mpeg4", cudaVideoCodec_MPEG4 },
+        { "vc1", cudaVideoCodec_VC1 },
+        { "mjpeg", cudaVideoCodec_JPEG },
+    };
+    void *library = dlopen("libnvcuvid.so.1", RTLD_LAZY);
+    int (*get_caps)(CUVIDDECODECAPS *) = library ? dlsym(library, "cuvidGetDecoderCaps") : NULL;
+    int count = 0;
+
+    if (!get_caps || hws_cuda_enter(context, PROBLEMS(checkup)) < 0) {
+        hws_log(
+            PROBLEMS(checkup), HWS_ERROR,
+            "the driver's decoder library is missing. Install libnvcuvid, or add 'video' to the "
+            "container's NVIDIA_DRIVER_CAPABILITIES");
+        return;
+    }
+    for (int i = 0; i < HWS_COUNT(codecs); i++) {
+        CUVIDDECODECAPS caps = { codecs[i].codec, cudaVideoChromaFormat_420, codecs[i].extra_bits };
+        if (!get_caps(&caps) && caps.bIsSupported)
+            gpu->decoders[count++] = codecs[i].name;
+    }
+    hws_cuda_leave(0, PROBLEMS(checkup));
+    if (!count)
+        hws_log(
+            NOTES(checkup), HWS_ERROR,
+            "GPU %d decodes no codec. If it should, see that libnvcuvid is of the driver's release",
+            gpu->gpu.device);
+}
+
+static void check_encoders(Checkup *checkup, GpuCheckup *gpu, CUcontext context)
+{
+    HwsNvenc nvenc;
+    int count = 0;
+
+    hws_nvenc_query(&nvenc, context, NOTES(checkup));
+    for (int i = 0; i < HWS_NVENC_CODECS; i++)
+        if (nvenc.codecs[i].supported)
+            gpu->encoders[count++] = hws_nvenc_codec_names[i];
+}
+
+static void check_gpu(Checkup *checkup, GpuCheckup *gpu, const HwsOptions *options)
+{
+    HwsOptions untouched;
+    HwsRequest request = { &gpu->gpu, &untouched, HWS_CONTEXT_OWN, 0, 0, true };
+    HwsFootprint footprint;
+    HwsContext *context;
+
+    gpu->memory = hws_nvml_memory(&gpu->gpu);
+    gpu->default_size = gpu->slim_size = gpu->slim_stack = HWS_UNKNOWN;
+    if (gpu->memory.free == HWS_UNKNOWN)
+        hws_log(
+            NOTES(checkup), HWS_ERROR,
+            "without NVML, memory cannot be measured and min_free does not work. " HWS_NVML_REMEDY);
+
+    hws_options_init(&untouched);
+    untouched.value[HWS_OPT_STACK_SIZE] = HWS_KEEP;
+    if (hws_context_acquire(&context, &request, PROBLEMS(checkup)) < 0)
+        return;
+    if (hws_context_release(&context, &footprint, PROBLEMS(checkup)) == 0)
+        gpu->default_size = footprint.size;
+
+    request.options = options;
+    if (hws_context_acquire(&context, &request, PROBLEMS(checkup)) < 0)
+        return;
+    hws_context_footprint(context, &footprint);
+    gpu->slim_size = footprint.size;
+    gpu->slim_stack = footprint.current[HWS_OPT_STACK_SIZE];
+    check_decoders(checkup, gpu, hws_context_handle(context));
+    check_encoders(checkup, gpu, hws_context_handle(context));
+    hws_context_release(&context, NULL, PROBLEMS(checkup));
+}
+
+static void check_driver(Checkup *checkup, const HwsOptions *options)
+{
+    char path[PATH_MAX];
+    bool has_mps = program_find(path, HWS_MPS_CONTROL) >= 0;
+    int count;
+
+    if (hws_driver_init(PROBLEMS(checkup)) < 0)
+        return;
+    hws_nvml_driver_version(checkup->driver);
+    HWS_CU(PROBLEMS(checkup), cuDriverGetVersion, &checkup->cuda_version);
+    if (checkup->cuda_version < HWS_FIRST_GROWING_DRIVER)
+        hws_log(NOTES(checkup), HWS_ERROR,
+                "decoders cannot grow on demand with this driver. Release 570 or later saves more");
+    if (!has_mps)
+        hws_log(NOTES(checkup), HWS_ERROR, HWS_MPS_MISSING);
+    checkup->mps_running = hws_mps_check(NULL) >= 0;
+
+    count = hws_gpu_count(PROBLEMS(checkup));
+    for (int index = 0; index < HWS_MIN(count, MAX_GPUS); index++) {
+        GpuCheckup *gpu = &checkup->gpus[checkup->gpu_count];
+
+        if (hws_gpu_get(&gpu->gpu, index, PROBLEMS(checkup)) < 0)
+            continue;
+        checkup->gpu_count++;
+        check_gpu(checkup, gpu, options);
+        gpu->mps_usable = has_mps && gpu->gpu.capability >= HWS_MPS_MIN_CAPABILITY;
+        if (gpu->gpu.capability < HWS_MPS_MIN_CAPABILITY)
+            hws_log(NOTES(checkup), HWS_ERROR,
+                    "GPU %d is too old for video under MPS. Run its jobs without mps=1", index);
+    }
+}
+
+/* Makes a device and nothing else, so it needs no codec. ffmpeg then complains of having no output.
+ */
+static void try_plugin(Checkup *checkup)
+{
+    char self[PATH_MAX] = "", output[4096];
+    const char *argv[] = { self,   "-v", "--", checkup->ffmpeg, "-v", "error", "-init_hw_device",
+                           "cuda", NULL };
+
+    program_self(self);
+    unsetenv(HWS_ENV_OPTIONS);
+    child_run(argv, "", output, sizeof(output), PATIENCE);
+    checkup->ffmpeg_reached = strstr(output, "own context with stack_size=");
+    output[strcspn(output, "\n")] = '\0';
+    if (!checkup->ffmpeg_reached)
+        hws_log(PROBLEMS(checkup), HWS_ERROR,
+                "the plugin did not reach ffmpeg (%.200s). If that is a script or a snap, name the "
+                "real program with --ffmpeg",
+                output);
+}
+
+static void check_ffmpeg(Checkup *checkup, const char *name)
+{
+    const char *path = checkup->ffmpeg, *obstacle;
+    char output[4096];
+    Program program;
+
+    if (program_find(checkup->ffmpeg, name) < 0) {
+        *checkup->ffmpeg = '\0';
+        hws_log(PROBLEMS(checkup), HWS_ERROR,
+                "cannot find %s. Install ffmpeg, or name it with --ffmpeg", name);
+        return;
+    }
+    program = program_inspect(path);
+    checkup->ffmpeg_shared = program.shared_libavutil;
+    if (child_run((const char *[]){ path, "-version", NULL }, "", output, sizeof(output),
+                  PATIENCE) ||
+        sscanf(output, "ffmpeg version %63s", checkup->ffmpeg_version) != 1) {
+        output[strcspn(output, "\n")] = '\0';
+        hws_log(PROBLEMS(checkup), HWS_ERROR,
+                "%s does not run as ffmpeg (%.200s). Name one with --ffmpeg", path, output);
+        return;
+    }
+    child_run((const char *[]){ path, "-hide_banner", "-hwaccels", NULL }, "", output,
+              sizeof(output), PATIENCE);
+    if (!(checkup->ffmpeg_has_cuda = strstr(output, "\ncuda\n")))
+        hws_log(PROBLEMS(checkup), HWS_ERROR,
+                "%s was built without CUDA. Use a build with it, such as Debian's or conda-forge's",
+                path);
+    else if ((obstacle = program_obstacle(program)))
+        hws_log(
+            PROBLEMS(checkup), HWS_ERROR,
+            "%s %s, so it cannot take the plugin. Use one that is linked against a shared glibc",
+            path, obstacle);
+    else if (checkup->gpu_count)
+        try_plugin(checkup);
+}
+
+void run_checkup(Checkup *checkup, const char *ffmpeg, const HwsOptions *options)
+{
+    *checkup = (Checkup){ .works = true };
+    check_driver(checkup, options);
+    check_ffmpeg(checkup, ffmpeg);
+}

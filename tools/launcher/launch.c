@@ -1,0 +1,208 @@
+/* Setting up the environment and the arguments of a program, then becoming it. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/command.h"
+#include "core/mps.h"
+#include "tools/launcher/launcher.h"
+#include "tools/program.h"
+
+#define PLUGIN "libhwslim-plugin.so"
+#define ENV_CONNECTIONS "CUDA_DEVICE_MAX_CONNECTIONS"
+
+/* Puts item into a colon-separated variable, after the first skip bytes of it. */
+static int insert_into(const char *variable, size_t skip, const char *item)
+{
+    const char *old = getenv(variable);
+    char *value;
+    int ret;
+
+    old = old ? old : "";
+    if (asprintf(&value, "%.*s%s%s%s%s", (int)skip, old, skip ? ":" : "", item,
+                 !skip && *old ? ":" : "", old + skip) < 0)
+        return hws_fail(&hws_stderr, -ENOMEM, "out of host memory");
+    ret = setenv(variable, value, 1);
+    free(value);
+    return ret < 0 ? hws_fail(&hws_stderr, -ENOMEM, "out of host memory") : 0;
+}
+
+static int add_preload(void)
+{
+    const char *existing = getenv("LD_PRELOAD"), *name;
+    char path[PATH_MAX];
+    size_t skip = 0;
+    int ret;
+
+    /* A second copy, from a launcher further out, would wrap the first one's wrappers. */
+    if (existing && strstr(existing, PLUGIN))
+        return 0;
+    if (program_sibling(path, HWSLIM_PLUGIN_DIR, PLUGIN) < 0)
+        return hws_fail(&hws_stderr, -ENOENT,
+                        "cannot find " PLUGIN ". It belongs in " HWSLIM_PLUGIN_DIR
+                        ", counted from the folder that hwslim is in");
+    if (strpbrk(path, ":;$"))
+        return hws_fail(&hws_stderr, -EINVAL,
+                        "the loader cannot preload %s: move it to a path without ':', ';' or '$'",
+                        path);
+    name = path;
+    if (strchr(path, ' ')) {
+        /* LD_PRELOAD is split at spaces, and the search path is not. */
+        *strrchr(path, '/') = '\0';
+        name = PLUGIN;
+        if ((ret = insert_into("LD_LIBRARY_PATH", 0, path)) < 0)
+            return ret;
+    }
+    /* We go first, to see who really calls dlsym(). Only a sanitizer's runtime insists on that. */
+    if (existing && memmem(existing, strcspn(existing, ": "), "asan", 4))
+        skip = strcspn(existing, ": ");
+    return insert_into("LD_PRELOAD", skip, name);
+}
+
+/* Makes the path absolute, as the program may change its folder, and tries it now, not at exit. */
+static int prepare_report(HwsOptions *options)
+{
+    char *path = options->report, folder[PATH_MAX], absolute[2 * PATH_MAX];
+    struct stat status;
+
+    if (!*path)
+        return 0;
+    if (*path != '/' && getcwd(folder, sizeof(folder)) && !strchr(folder, '%') &&
+        snprintf(absolute, sizeof(absolute), "%s/%s", folder, path) < PATH_MAX)
+        memcpy(path, absolute, PATH_MAX);
+    snprintf(folder, sizeof(folder), "%.*s.", (int)(hws_basename(path) - path), path);
+
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        errno = EISDIR;
+    else if (access(path, W_OK) == 0 || strchr(folder, '%') ||
+             (errno == ENOENT && access(folder, W_OK) == 0))
+        return 0;
+    return hws_fail(&hws_stderr, -EINVAL, "report cannot be written to %s: %s", path,
+                    strerror(errno));
+}
+
+static void apply_connections(const HwsOptions *options)
+{
+    const char *existing = getenv(ENV_CONNECTIONS);
+    char buffer[32];
+    const char *value = hws_options_get(options, HWS_OPT_CONNECTIONS, buffer);
+
+    if (options->value[HWS_OPT_CONNECTIONS] == HWS_KEEP)
+        return;
+    if (!existing)
+        setenv(ENV_CONNECTIONS, value, 1);
+    else if (strcmp(existing, value) != 0)
+        hws_log(&hws_stderr,
+                hws_options_given(options, HWS_OPT_CONNECTIONS) ? HWS_WARNING : HWS_VERBOSE,
+                ENV_CONNECTIONS "=%.32s is already set, and stands over connections=%s", existing,
+                value);
+}
+
+int check_effect(const HwsOptions *options, bool is_ffmpeg)
+{
+    char buffer[32];
+
+    if (hws_options_given(options, HWS_OPT_SM_SHARE) && !options->value[HWS_OPT_MPS])
+        return hws_fail(&hws_stderr, -EINVAL, "sm_share applies only under MPS. Add mps=1");
+    if (is_ffmpeg && options->value[HWS_OPT_CONTEXT] != HWS_CONTEXT_OWN)
+        return hws_options_set(&(HwsOptions){ 0 }, "context",
+                               hws_options_get(options, HWS_OPT_CONTEXT, buffer), HWS_IN_COMMAND,
+                               &hws_stderr);
+    return 0;
+}
+
+/* Without a shared libavutil, the plugin cannot teach ffmpeg the name. */
+static void rename_cuda_slim(char **argv)
+{
+    for (HwsArgument argument = { 0 }; hws_command_next(argv, &argument);) {
+        char *value = argument.name && argument.value ? argv[argument.index + 1] : NULL;
+
+        if (value && hws_argument_is(&argument, "hwaccel init_hw_device") &&
+            hws_in_list("cuda_slim", value, strcspn(value, ":=@")))
+            memmove(value + strlen("cuda"), value + strlen("cuda_slim"),
+                    strlen(value) - strlen("cuda_slim") + 1);
+    }
+}
+
+static int execute(const char *path, char **argv)
+{
+    int error;
+
+    execvp(path, argv);
+    error = errno;
+    hws_log(&hws_stderr, HWS_ERROR, "cannot run %s: %s", path, strerror(error));
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+static int launch_without_plugin(const char *path, char **argv, const HwsOptions *options,
+                                 const char *obstacle)
+{
+    if (options->given) {
+        hws_log(&hws_stderr, HWS_ERROR,
+                "%s %s, so it cannot take the plugin and the options cannot take effect. Use an "
+                "ffmpeg that is linked against a shared glibc",
+                path, obstacle);
+        return EXIT_USAGE;
+    }
+    if (hws_command_is_ffmpeg(path) && hws_command_check_devices(argv, false, &hws_stderr) < 0)
+        return EXIT_USAGE;
+    hws_log(&hws_stderr, HWS_WARNING, "%s %s, so it cannot take the plugin and runs as it is", path,
+            obstacle);
+    return execute(path, argv);
+}
+
+static int prepare_environment(const HwsOptions *options, bool is_ffmpeg)
+{
+    char text[HWS_PAIRS_MAX + 1];
+    int ret = 0;
+
+    /* Each ffmpeg takes its own place as it starts, whoever starts it. */
+    if (options->value[HWS_OPT_MPS])
+        ret = is_ffmpeg ? hws_mps_check(&hws_stderr) : hws_mps_join(options, &hws_stderr);
+    if (ret < 0 || (ret = add_preload()) < 0)
+        return ret;
+    if (hws_options_serialize(options, text) < 0 || (*text && setenv(HWS_ENV_OPTIONS, text, 1) < 0))
+        return hws_fail(&hws_stderr, -E2BIG, "the options do not fit into the environment");
+    apply_connections(options);
+    return 0;
+}
+
+int launch(char **argv, HwsOptions *options)
+{
+    char path[PATH_MAX], **command = argv;
+    const char *obstacle;
+    Program program;
+    bool is_ffmpeg;
+    int ret = program_find(path, argv[0]);
+
+    if (ret < 0) {
+        hws_log(&hws_stderr, HWS_ERROR, "cannot run %s: %s", argv[0],
+                ret == -ENOENT ? "no such program. See 'hwslim --help'" : strerror(-ret));
+        return ret == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    }
+    program = program_inspect(path);
+    is_ffmpeg = program.linkage != LINKAGE_OTHER && hws_command_is_ffmpeg(path);
+    if (check_effect(options, is_ffmpeg) < 0 || prepare_report(options) < 0)
+        return EXIT_USAGE;
+
+    if ((obstacle = program_obstacle(program))) {
+        /* A static server or shell still hands the environment to the ffmpeg that it starts. */
+        if (is_ffmpeg || program.linkage != LINKAGE_STATIC)
+            return launch_without_plugin(path, argv, options, obstacle);
+        hws_log(&hws_stderr, HWS_WARNING,
+                "%s %s, so the plugin reaches only programs that it starts", path, obstacle);
+    }
+    if (is_ffmpeg) {
+        if (hws_command_check_devices(argv, program.shared_libavutil, &hws_stderr) < 0 ||
+            !(command = apply_decode_threads(argv, options)))
+            return EXIT_USAGE;
+        if (!program.shared_libavutil)
+            rename_cuda_slim(command);
+    }
+    ret = prepare_environment(options, is_ffmpeg) < 0 ? EXIT_FAILURE : execute(path, command);
+    if (command != argv)
+        free(command);
+    return ret;
+}
