@@ -1,0 +1,289 @@
+/*
+ * One trial. Warm-up lasts until every instance has made a frame or ended, and a little longer.
+ * The window in which speed and steady memory are measured then lasts for -t, or until an instance
+ * ends.
+ */
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tools/load/fleet.h"
+
+#define TICK (50 * HWS_MILLISECOND)
+#define WARM_UP (HWS_SECOND / 2)
+/* For a command that does not say when it has started. */
+#define BLIND_WARM_UP (2 * HWS_SECOND)
+#define MAX_READINGS 4096
+
+/* An instance keeps real time if it loses no more than this, and a frame of a 5 fps output. */
+#define MAX_SLOWDOWN 0.02
+#define MAX_LAG (HWS_SECOND / 4)
+
+/* More than this, left over after the instances have gone, is another program's doing. */
+#define MAX_DRIFT (16 * HWS_MIB)
+
+typedef struct Readings {
+    int64_t values[MAX_READINGS]; /* the latest ones */
+    int64_t count;
+} Readings;
+
+typedef struct CpuTime {
+    int64_t busy, total;
+} CpuTime;
+
+typedef struct Watch {
+    const Settings *settings;
+    const Meter *meter;
+    Trial *trial;
+    Fleet fleet;
+    int64_t opens, closes; /* the window; 0 until the warm-up's end is known */
+    bool open, closed;
+    Sample begin[MAX_INSTANCES], end[MAX_INSTANCES];
+    Readings memory, decoder_load, encoder_load, first_frames;
+    CpuTime cpu;
+} Watch;
+
+static void note(Readings *readings, int64_t value)
+{
+    if (value != HWS_UNKNOWN)
+        readings->values[readings->count++ % MAX_READINGS] = value;
+}
+
+static int compare(const void *a, const void *b)
+{
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+static int64_t percentile(Readings *readings, int percent)
+{
+    int64_t count = HWS_MIN(readings->count, MAX_READINGS);
+
+    qsort(readings->values, (size_t)count, sizeof(int64_t), compare);
+    return count ? readings->values[HWS_MIN(count * percent / 100, count - 1)] : HWS_UNKNOWN;
+}
+
+static CpuTime read_cpu_time(void)
+{
+    enum { IDLE = 3, WAITING = 4, FIELDS = 8 };
+    FILE *file = fopen("/proc/stat", "re");
+    CpuTime time = { 0 };
+    char line[256], *cursor = line + strlen("cpu");
+
+    if (!file)
+        return time;
+    for (int i = fgets(line, sizeof(line), file) ? 0 : FIELDS; i < FIELDS; i++) {
+        int64_t ticks = strtoll(cursor, &cursor, 10);
+        time.total += ticks;
+        time.busy += i == IDLE || i == WAITING ? 0 : ticks;
+    }
+    fclose(file);
+    return time;
+}
+
+typedef struct Census {
+    int starting, running, finished, failed;
+} Census;
+
+static Census take_census(Watch *watch, int64_t now)
+{
+    bool reporting = reports_progress(watch->settings);
+    Census census = { 0 };
+
+    for (Instance *instance = watch->fleet.instances;
+         instance < watch->fleet.instances + watch->fleet.count; instance++) {
+        if (reporting && !instance->ended &&
+            now - HWS_MAX(instance->last.time, watch->fleet.started) > watch->settings->timeout)
+            instance_fail(instance, CAUSE_TIMEOUT, "made no progress within --timeout");
+        if (instance->ended)
+            *(instance->cause ? &census.failed : &census.finished) += 1;
+        else
+            *(reporting && !instance->first.time ? &census.starting : &census.running) += 1;
+    }
+    return census;
+}
+
+static void open_window(Watch *watch)
+{
+    watch->open = true;
+    watch->cpu = read_cpu_time();
+    watch->trial->host_memory = fleet_host_memory(&watch->fleet);
+    for (int i = 0; i < watch->fleet.count; i++)
+        watch->begin[i] = watch->fleet.instances[i].last;
+}
+
+static void close_window(Watch *watch)
+{
+    CpuTime cpu = read_cpu_time();
+    int64_t processes = hws_nvml_processes(&watch->meter->gpu).count;
+    int ours = watch->fleet.child_count + (watch->meter->context != NULL);
+
+    watch->closed = true;
+    for (int i = 0; i < watch->fleet.count; i++)
+        watch->end[i] = watch->fleet.instances[i].last;
+    if (cpu.total > watch->cpu.total)
+        watch->trial->cpu_load =
+            100 * (cpu.busy - watch->cpu.busy) / (cpu.total - watch->cpu.total);
+    /* A command of another kind may start any number of processes, and MPS adds servers. */
+    if (reports_progress(watch->settings) && !watch->settings->options.value[HWS_OPT_MPS])
+        watch->trial->disturbed = processes > ours + HWS_MAX(watch->meter->other_processes, 0);
+}
+
+static void read_gpu(Watch *watch, int64_t used)
+{
+    note(&watch->memory, used);
+    if (watch->memory.count % 8 == 1) {
+        note(&watch->decoder_load, hws_nvml_decoder_load(&watch->meter->gpu));
+        note(&watch->encoder_load, hws_nvml_encoder_load(&watch->meter->gpu));
+    }
+}
+
+static void show_progress(const Watch *watch, Setup setup, Census census, int64_t used, int64_t now)
+{
+    fprintf(stderr, "\r%s: %d of %d running, %d failed, %d MiB, ", setup_names[setup],
+            census.running, watch->fleet.count, census.failed, hws_mib(HWS_MAX(used, 0)));
+    if (watch->open)
+        fprintf(stderr, "%d s left\033[K", (int)((watch->closes - now) / HWS_SECOND));
+    else
+        fputs("warming up\033[K", stderr);
+}
+
+static void watch_fleet(Watch *watch, Setup setup)
+{
+    const Settings *settings = watch->settings;
+    bool terminal = isatty(STDERR_FILENO);
+
+    for (int64_t next_tick = 0; !interrupted; fleet_poll(&watch->fleet, TICK)) {
+        int64_t now = hws_now(), used;
+        Census census;
+
+        if (now < next_tick)
+            continue;
+        next_tick = now + TICK;
+        used = meter_used(watch->meter);
+        census = take_census(watch, now);
+        watch->trial->peak = HWS_MAX(watch->trial->peak, used);
+
+        if (!watch->opens && !census.starting) {
+            watch->opens = now + (reports_progress(settings) ? WARM_UP : BLIND_WARM_UP);
+            watch->closes = watch->opens + settings->duration;
+        }
+        if (watch->opens && now >= watch->opens && !watch->open && !census.finished &&
+            census.running)
+            open_window(watch);
+        if (watch->open && !watch->closed && (census.finished || now >= watch->closes))
+            close_window(watch);
+        if (watch->open && !watch->closed)
+            read_gpu(watch, used);
+        if (terminal)
+            show_progress(watch, setup, census, used, now);
+        /* A search needs to know only that this many do not fit, and how many do start. */
+        if (watch->opens &&
+            (!census.running || now >= watch->closes || (settings->max && census.failed)))
+            break;
+    }
+    if (terminal)
+        fputs("\r\033[K", stderr);
+}
+
+static void add_up_speed(const Watch *watch, Trial *trial)
+{
+    int64_t earliest = INT64_MAX, latest = 0, frames = 0;
+
+    trial->real_time = true;
+    trial->total_fps = trial->total_speed = 0;
+    for (int i = 0; i < trial->instances; i++) {
+        const Instance *instance = &watch->fleet.instances[i];
+        Sample begin = trial->overlapped ? watch->begin[i] : instance->first;
+        Sample end = trial->overlapped ? watch->end[i] : instance->last;
+        double seconds, fps, speed;
+
+        if (instance->cause || !begin.time)
+            continue;
+        /* One that has stalled has no recent report, so the window's end stands in. */
+        if (trial->overlapped && !instance->ended && watch->closes - end.time > HWS_SECOND)
+            end.time = watch->closes;
+        if (end.time <= begin.time)
+            continue;
+        seconds = (double)(end.time - begin.time) / HWS_SECOND;
+        fps = (double)(end.frames - begin.frames) / seconds;
+        speed = (double)(end.position - begin.position) / HWS_SECOND / seconds;
+        trial->timed = true;
+        trial->real_time &= speed >= 1 - MAX_SLOWDOWN - (double)MAX_LAG / HWS_SECOND / seconds;
+        trial->total_fps += fps;
+        trial->total_speed += speed;
+        trial->slowest_fps = fmin(trial->slowest_fps, fps);
+        trial->slowest_speed = fmin(trial->slowest_speed, speed);
+        frames += end.frames - begin.frames;
+        earliest = HWS_MIN(earliest, begin.time);
+        latest = HWS_MAX(latest, end.time);
+    }
+    trial->real_time &= trial->timed;
+    if (!trial->timed)
+        trial->total_fps = trial->total_speed = NAN;
+    else if (!trial->overlapped)
+        trial->total_fps = (double)frames * HWS_SECOND / (double)(latest - earliest);
+}
+
+static void add_up_instances(Watch *watch, Trial *trial)
+{
+    for (const Instance *instance = watch->fleet.instances;
+         instance < watch->fleet.instances + trial->instances; instance++) {
+        if (instance->first.time)
+            note(&watch->first_frames, instance->first.time - watch->fleet.started);
+        if (!instance->cause)
+            continue;
+        trial->failed++;
+        if (!trial->failures[instance->cause].count++)
+            memcpy(trial->failures[instance->cause].example, instance->detail,
+                   sizeof(instance->detail));
+    }
+    trial->first_frame_median = percentile(&watch->first_frames, 50);
+    trial->first_frame_slowest = percentile(&watch->first_frames, 100);
+    trial->steady = percentile(&watch->memory, 50);
+    trial->decoder_load = percentile(&watch->decoder_load, 50);
+    trial->encoder_load = percentile(&watch->encoder_load, 50);
+    memcpy(trial->encoder, watch->fleet.encoder, sizeof(trial->encoder));
+}
+
+/* The driver frees a process's memory a moment after it has ended. */
+static bool returns_to_baseline(const Meter *meter)
+{
+    for (int64_t deadline = hws_now() + 2 * HWS_SECOND;; hws_sleep(TICK)) {
+        int64_t used = meter_used(meter);
+
+        if (used == HWS_UNKNOWN || llabs(used) <= MAX_DRIFT)
+            return true;
+        if (hws_now() >= deadline)
+            return false;
+    }
+}
+
+int run_trial(Trial *trial, const Settings *settings, const Meter *meter, Setup setup,
+              int instances)
+{
+    Watch *watch = calloc(1, sizeof(*watch));
+    int ret;
+
+    if (!watch)
+        return hws_fail(&hws_stderr, -ENOMEM, "out of host memory");
+    *trial = (Trial){ instances,          .peak = HWS_UNKNOWN,  .host_memory = HWS_UNKNOWN,
+                      .slowest_fps = NAN, .slowest_speed = NAN, .cpu_load = HWS_UNKNOWN };
+    watch->settings = settings;
+    watch->meter = meter;
+    watch->trial = trial;
+    if ((ret = fleet_start(&watch->fleet, settings, meter, setup, instances)) >= 0)
+        watch_fleet(watch, setup);
+    if (watch->open && !watch->closed)
+        close_window(watch);
+    trial->overlapped = watch->memory.count * TICK >= HWS_MIN(settings->duration, HWS_SECOND) / 4;
+    add_up_speed(watch, trial);
+    fleet_stop(&watch->fleet, HWS_MIN(settings->timeout, 30 * HWS_SECOND));
+    add_up_instances(watch, trial);
+    free(watch);
+
+    /* An MPS server stays, and is counted with the instances. */
+    if (!interrupted && !(settings->options.value[HWS_OPT_MPS] && setup != SETUP_STOCK))
+        trial->disturbed |= !returns_to_baseline(meter);
+    return interrupted ? -EINTR : ret;
+}
