@@ -1,0 +1,153 @@
+# shellcheck shell=bash disable=SC2016
+
+# The arguments that an ffmpeg gets, on one line.
+passed_on() {
+    [ -e ffmpeg ] || cp "$STANDIN" ffmpeg
+    hwslim "${OPTIONS[@]}" ./ffmpeg "$@" | paste -sd ' '
+}
+OPTIONS=()
+
+unchanged() {
+    equal "$(passed_on "$@")" "$*"
+}
+
+test_help_version_and_options() {
+    exits 0 hwslim --help
+    has out 'Usage: hwslim'
+    exits 0 hwslim --version
+    grep -qE '^hwslim [0-9]+\.[0-9]+\.[0-9]+$' out
+    exits 0 hwslim options
+    has out '0 to 512KiB, auto or driver; default: auto'
+    exits 0 hwslim options --json
+    json out '.options[0] | .name == "stack_size" and .default == "auto"'
+    for command in options doctor load mps wrap; do
+        exits 0 hwslim $command --help
+        has out "Usage: hwslim $command"
+        exits 2 hwslim $command --nonsense
+    done
+    exits 2 hwslim
+    exits 2 hwslim -x true
+}
+
+test_a_bad_option_stops_the_job_before_any_work() {
+    for text in stack_sise=1 stack_size= stack_size=-1 stack_size=1x wait=99999999999999999999 \
+        report=/no/such/folder/r report=. sm_share=10; do
+        exits 2 hwslim -o "$text" touch ran
+        has err 'hwslim: '
+    done
+    HWSLIM=shar=1 exits 2 hwslim touch ran
+    has err "variable HWSLIM: unknown option 'shar'. Did you mean 'share'?"
+    exits 2 hwslim -o context=primary "${FF[@]}" -i "$CLIP" -f nut ran
+    exits 2 hwslim "${FF[@]}" -hwaccel_device 0,stack_sise=1 -hwaccel cuda -i "$CLIP" -f nut ran
+    has err "Did you mean 'stack_size'?"
+    exits 2 hwslim "${FF[@]}" -init_hw_device cuda=g:0,share=maybe -i "$CLIP" -f nut ran
+    [ ! -e ran ]
+}
+
+test_it_becomes_the_program() {
+    equal "$(echo text | hwslim cat)" text
+    exits 42 hwslim sh -c 'exit 42'
+    exits 143 hwslim sh -c 'kill $$'
+    "$HWSLIM_BIN" sh -c 'echo $$' >pid &
+    wait
+    equal "$(cat pid)" $!
+    exits 127 hwslim no-such-program
+    touch plain
+    exits 126 hwslim ./plain
+    printf '#!/bin/sh\necho mine\n' >doctor
+    chmod +x doctor
+    equal "$(PATH=.:$PATH hwslim -- doctor)" mine
+}
+
+test_the_environment_is_kept_and_added_to() {
+    local other=$CHECK/helpers/next_preload.so
+    [[ $(LD_PRELOAD=$other hwslim "$HWSLIM_BIN" printenv LD_PRELOAD) =~ ^[^:]*libhwslim-plugin.so:"$other"$ ]]
+    equal "$(HWSLIM='share=0, wait=1s' hwslim -o share=1 -o stack_size=1Ki printenv HWSLIM)" \
+        stack_size=1KiB,share=1,wait=1s
+    equal "$(hwslim printenv CUDA_DEVICE_MAX_CONNECTIONS)" 1
+    equal "$(hwslim -o connections=4 printenv CUDA_DEVICE_MAX_CONNECTIONS)" 4
+    equal "$(CUDA_DEVICE_MAX_CONNECTIONS=8 hwslim printenv CUDA_DEVICE_MAX_CONNECTIONS)" 8
+    exits 1 hwslim -o connections=driver printenv CUDA_DEVICE_MAX_CONNECTIONS
+}
+
+test_the_plugin_is_found_under_any_prefix() {
+    mkdir -p 'a prefix/bin' 'a prefix/lib/hwslim' alone
+    cp "$HWSLIM_BIN" 'a prefix/bin'
+    cp "$HWSLIM_BIN" alone
+    cp "$CHECK/../lib/hwslim/libhwslim-plugin.so" 'a prefix/lib/hwslim'
+    ln -s 'a prefix/bin/hwslim' link
+    equal "$(./link "$STANDIN" ffmpeg)" 'ffmpeg stack=128'
+    exits 1 alone/hwslim true
+    has err 'cannot find libhwslim-plugin.so'
+}
+
+test_a_program_that_takes_no_preload_is_named() {
+    [ -e "$CHECK/helpers/static" ] || skip "no static libc to link with"
+    cp "$CHECK/helpers/static" ffmpeg
+    exits 7 hwslim ./ffmpeg
+    has err 'is fully static, so it cannot take the plugin'
+    exits 2 hwslim -o stack_size=0 ./ffmpeg
+    exits 2 hwslim ./ffmpeg -init_hw_device cuda=g:0,stack_size=0
+    exits 7 hwslim -o stack_size=0 "$CHECK/helpers/static"
+    has err 'reaches only programs that it starts'
+    exits 2 hwslim -o stack_size=0 "$CHECK/helpers/musl"
+    has err 'built for musl'
+}
+
+test_a_setuid_program_is_named() {
+    cp "$STANDIN" program
+    chown 65534 program 2>/dev/null || skip "only root can give a file away"
+    [[ $(findmnt -no OPTIONS -T .) != *nosuid* ]] || skip "the folder ignores setuid"
+    chmod u+s program
+    exits 2 hwslim -o stack_size=0 ./program
+    has err 'is setuid'
+}
+
+test_cuda_inputs_without_a_fallback_get_one_thread() {
+    equal "$(passed_on "${CUDA[@]}" -i a -vf 'fps=5, scale_cuda=8:8' b)" \
+        "${CUDA[*]} -threads:v 1 -i a -vf fps=5, scale_cuda=8:8 b"
+    equal "$(passed_on "${CUDA[@]}" -i a "${CUDA[@]}" -i b -map 1:v -filter:v hwdownload c -map 0:v d)" \
+        "${CUDA[*]} -i a ${CUDA[*]} -threads:v 1 -i b -map 1:v -filter:v hwdownload c -map 0:v d"
+    equal "$(passed_on -i a "${CUDA[@]}" -i b -filter_complex '[0:v]null[x];[1:v]yadif_cuda[y]' c)" \
+        "-i a ${CUDA[*]} -threads:v 1 -i b -filter_complex [0:v]null[x];[1:v]yadif_cuda[y] c"
+}
+
+test_other_commands_keep_their_threads() {
+    unchanged -threads 2 "${CUDA[@]}" -i a -vf scale_cuda=8:8 b
+    unchanged "${CUDA[@]}" -i a -c:v h264_nvenc b
+    unchanged -hwaccel cuda -i a -vf hwupload_cuda,scale_cuda=8:8 b
+    unchanged "${CUDA[@]}" -i a -vf hwupload_cuda,scale_cuda=8:8 b
+    unchanged -hwaccel auto -hwaccel_output_format cuda -i a -vf scale_cuda=8:8 b
+    unchanged -hwaccel:v:1 cuda -hwaccel_output_format cuda -i a -vf scale_cuda=8:8 b
+    unchanged "${CUDA[@]}" -i a -/vf file -vf scale_cuda=8:8 b
+    unchanged -future_switch -re "${CUDA[@]}" -i a -vf scale_cuda=8:8 b
+    unchanged -hwaccel vaapi -hwaccel_device /dev/dri/x,y=z -i a b
+    exits 0 hwslim -v ./ffmpeg -threads 2 "${CUDA[@]}" -i a b
+    has err '-threads 1 before its -i would save'
+}
+
+test_decode_threads_can_be_forced_or_kept() {
+    OPTIONS=(-o decode_threads=3)
+    equal "$(passed_on -hwaccel cuda -i a -i b -threads 2 -hwaccel cuda -i c d)" \
+        '-hwaccel cuda -threads:v 3 -i a -i b -threads 2 -hwaccel cuda -i c d'
+    exits 2 hwslim "${OPTIONS[@]}" ./ffmpeg -hwaccel auto -i a b
+    OPTIONS=(-o decode_threads=keep)
+    unchanged "${CUDA[@]}" -i a -vf scale_cuda=8:8 b
+}
+
+test_arguments_that_look_like_options_pass_byte_for_byte() {
+    unchanged -i -hwaccel -i cuda_slim -metadata -hwaccel_device=0,x=y $'\xff "' -- -init_hw_device
+    unchanged -i '' -vf
+    equal "$(hwslim "$STANDIN" -hwaccel cuda_slim | paste -sd ' ')" '-hwaccel cuda_slim'
+}
+
+test_without_a_shared_libavutil_device_options_are_refused() {
+    equal "$(passed_on -hwaccel cuda_slim -init_hw_device cuda_slim=g:0,primary_ctx=1 -i a b)" \
+        '-hwaccel cuda -init_hw_device cuda=g:0,primary_ctx=1 -i a b'
+    exits 2 hwslim ./ffmpeg -hwaccel cuda -hwaccel_device 0,stack_size=64 -i a b
+    has err 'hwslim -o stack_size=64 ffmpeg'
+    exits 2 hwslim ./ffmpeg -init_hw_device cuda=g:0,primary_ctx=true
+    has err 'primary_ctx=1'
+    exits 1 hwslim sh -c './ffmpeg ffmpeg -init_hw_device cuda=g,share=0'
+    has err 'hwslim -o share=0 ffmpeg'
+}

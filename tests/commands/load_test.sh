@@ -1,0 +1,130 @@
+# shellcheck shell=bash disable=SC2016
+
+SMALL=(-i "$CLIP" -s 160x90)
+
+# load STATUS ARGS...: leaves the report in the file out.
+load() {
+    exits "$1" hwslim load --json -t 0.5 "${@:2}"
+}
+
+gpu_is_empty() {
+    hwslim doctor --ffmpeg "$FFMPEG" --json | jq -e '.gpus[0] | .free_bytes == .total_bytes'
+}
+
+test_silly_values_are_refused_at_once() {
+    local line
+    echo text >notes.txt
+    for line in '-n 0' '-n 1000000' '-n -1' '-t 0' '-t soon' '-i missing.mp4' '-i notes.txt' '-s 3x3' '--free 1' \
+        '-c:v nonsense' '-c:v aac' '-o stack=1' '-o device=auto' '--svg no/such/chart.svg' '--' \
+        '-- no-such-program' '-re -- true' '--max -- true'; do
+        # shellcheck disable=SC2086
+        exits 2 hwslim load $line
+        has err hwslim
+    done
+}
+
+test_threads_are_compared_three_ways_alone() {
+    load 0 -n 3 --compare -c:v libx264 "${SMALL[@]}"
+    json out '.format_version == 1 and .mode == "threads" and ([.setups[].result] |
+        all(.encoder == "libx264" and .failed == 0 and .slowest_fps > 0 and .total_fps >= 3 * .slowest_fps and
+            .host_bytes > 0 and .first_frame_slowest_seconds > 0 and .peak_bytes >= .steady_bytes) and
+        .[0].steady_bytes > 2 * .[1].steady_bytes and .[1].steady_bytes > .[2].steady_bytes)'
+}
+
+test_processes_are_compared_three_ways_alone() {
+    local input=(-re -stream_loop -1 "${CUDA[@]}" -hwaccel_device 0 -i "$CLIP")
+    load 0 -n 2 --compare -- "${FF[@]}" "${input[@]}" "${input[@]}" -map 0 -map 1 -vf "$SCALE" -f framemd5 'out{n}-{n}'
+    [ -s out0-0 ]
+    [ -s out1-1 ]
+    json out '[.setups[].result] | all(.real_time and (.disturbed | not)) and
+        .[0].steady_bytes > 1.5 * .[1].steady_bytes and .[1].steady_bytes > .[2].steady_bytes'
+    ! on_simulator || json out '.setups.stock.result.per_instance_bytes / 1048576 | . > 2 * 537 and . < 2 * 550'
+}
+
+test_it_makes_its_own_source_and_names_the_encoder_alone() {
+    HWSIM_NO_NVENC=1 exits 0 hwslim load -n 1 -t 0.5 -s 160x90
+    if on_simulator; then has out 'Encoder: libx264'; else has out 'Encoder: '; fi
+    load 0 -n 1 -re -c:v none -i "$CLIP"
+    json out '.setups.hwslim.result | .encoder == null and .total_fps > 20 and .total_fps < 40'
+}
+
+test_256_nvenc_instances_share_one_context() {
+    need_simulator
+    load 0 -n 256 -re "${SMALL[@]}" -c:v h264_nvenc
+    json out '.setups.hwslim.result | .instances == 256 and .failed == 0 and .encoder == "h264_nvenc"'
+    equal "$(logged ^create) $(logged ^encoder)" '1 256'
+}
+
+test_max_finds_a_memory_limit() {
+    need_simulator
+    load 0 --max --free 1400MiB --compare -- "${CAMERA[@]}"
+    json out '[.setups[] | .max, .limit] == [2, "memory", 2, "memory", 4, "memory"]'
+    gpu_is_empty
+}
+
+test_max_finds_a_session_cap() {
+    need_simulator
+    HWSIM_SESSION_CAP=5 exits 0 hwslim load -t 0.5 --max "${SMALL[@]}"
+    has out 'hwslim: 5 fit; then NVENC sessions run out'
+}
+
+test_max_wants_real_time() {
+    need_simulator
+    HWSIM_MAP_US=200000 HWSIM_DECODER_LOAD=99 load 1 -t 2 --max -c:v none -i "$CLIP"
+    json out '.setups.hwslim | .max == 0 and .limit == "decoder" and .result.failed == 0'
+}
+
+test_failures_are_grouped_by_cause() {
+    need_simulator
+    HWSIM_MEMORY_MIB=1000 load 1 -n 4 -- "${CAMERA[@]}"
+    json out '.setups.hwslim.result.failures | length == 1 and .[0].cause == "memory" and .[0].count == 2'
+    load 1 -n 4 -- sh -c 'case {n} in 0) kill -SEGV $$ ;; 1 | 2) echo "\"oops\"" >&2; exit 3 ;; esac'
+    json out '[.setups.hwslim.result.failures[] | .cause, .count, .example] ==
+        ["crash", 1, "Segmentation fault", "other", 2, "\"oops\""]'
+}
+
+test_a_busy_gpu_is_refused_and_a_disturbed_one_noted() {
+    need_simulator
+    "$STANDIN" hold >holder &
+    eventually grep -q holding holder
+    for flag in --max --free=4GiB; do
+        load 1 $flag -c:v none -i "$CLIP"
+        has err 'other programs are using GPU 0'
+    done
+    load 0 -n 1 --free 4GiB --force -c:v none -i "$CLIP"
+    json out '.setups.hwslim.result.steady_bytes / 1048576 | . > 296 and . < 320'
+    local holder=$!
+    (eventually grep -q '^decoder' second.log && kill $holder) &
+    HWSIM_LOG=second.log load 0 -n 1 -c:v none -i "$CLIP"
+    has err 'other programs changed their use of the GPU'
+}
+
+test_without_nvml_memory_comes_from_cuda() {
+    need_simulator
+    HWSIM_GPUS=2 HWSIM_FAIL=nvmlInit_v2 load 0 -n 1 -o device=1 -- "${CAMERA[@]}"
+    json out '.gpu.memory_source == "cuda" and (.setups.hwslim.result.steady_bytes / 1048576 | . > 273 and . < 280)'
+    equal "$(logged 'create: gpu=0')" 0
+}
+
+test_a_hung_instance_times_out() {
+    need_simulator
+    HWSIM_MAP_US=60000000 load 1 -n 2 --timeout 1 -c:v none -i "$CLIP"
+    json out '[.setups.hwslim.result.failures[] | .cause, .count] == ["timeout", 2]'
+    gpu_is_empty
+}
+
+test_an_interrupt_stops_every_child_gracefully() {
+    "$HWSLIM_BIN" load -n 2 -t 60 -o report=%p.json -- "${CAMERA[@]}" -f framemd5 -vf "$SCALE" -flush_packets 1 'frames{n}' 2>err &
+    eventually grep -q ^0, frames0
+    eventually grep -q ^0, frames1
+    kill -INT $!
+    exits 130 wait $!
+    equal "$(find . -name '*.json' | wc -l)" 2
+}
+
+test_the_chart_keeps_text_as_text() {
+    need_simulator
+    HWSIM_NAME='<b>&' exits 0 hwslim load -n 3 -t 0.5 --svg chart.svg -c:v none -re -i "$CLIP"
+    has chart.svg '&#60;b&#62;&#38;, driver simulated'
+    equal "$(grep -c '<circle' chart.svg)" 3
+}

@@ -1,0 +1,5 @@
+/* Linked in ways that cannot take a preload. */
+int main(void)
+{
+    return 7;
+}
