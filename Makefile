@@ -33,6 +33,14 @@ LINK_SHARED = $(LINK) -shared -Wl,-z,nodelete $(if $(SANITIZE),,-Wl,-z,defs)
 objects = $(patsubst $(SRC)/%,$(O)/obj/%.o,$(basename $(sort $(wildcard $(SRC)/$(1)/*.[cS]))))
 inputs = $(filter %.o %.a %.so,$^)
 
+comma = ,
+
+define link_program
+	$(call say,LD)
+	@mkdir -p $(@D)
+	$(Q)$(LINK) -o $@ $(inputs) $(1)
+endef
+
 CORE = $(O)/obj/libcore.a
 LAUNCHER = $(O)/bin/hwslim
 PLUGIN = $(O)/lib/hwslim/libhwslim-plugin.so
@@ -57,9 +65,7 @@ $(CORE): $(call objects,core)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 
 $(LAUNCHER): $(call objects,tools/launcher) $(call objects,tools) $(CORE)
-	$(call say,LD)
-	@mkdir -p $(@D)
-	$(Q)$(LINK) -o $@ $(inputs) -ldl
+	$(call link_program,-ldl)
 
 $(PLUGIN): $(call objects,plugin) $(CORE) $(SRC)/plugin/plugin.map
 	$(call say,LD)
@@ -97,18 +103,16 @@ $(LIBNVENC): $(call objects,libavcodec-nvenc) $(CORE) $(LIBHWSLIM) \
 
 # Programs find the libraries from where they are: in the build folder, or in any prefix.
 AV_LIBS = $(AV_LDFLAGS) -lavfilter -lavformat -lavcodec -lavutil -lm -ldl
-RPATH = -Wl,-rpath,'$$ORIGIN/../lib' $(LOAD_RPATH)
+rpath = -Wl,-rpath,'$$ORIGIN/$(1)'
 
-$(LOAD): LOAD_RPATH = -Wl,-rpath,'$$ORIGIN/$(LIBDIR_FROM_BINDIR)'
 $(LOAD): $(call objects,tools/load) $(call objects,tools) $(CORE) $(LIBNVENC) $(LIBHWSLIM)
-	$(call say,LD)
-	@mkdir -p $(@D)
-	$(Q)$(LINK) -o $@ $(inputs) $(RPATH) $(AV_LIBS)
+	$(call link_program,$(call rpath,../lib) $(call rpath,$(LIBDIR_FROM_BINDIR)) $(AV_LIBS))
 
 include $(SRC)/tests/tests.mak
+include $(SRC)/bench/bench.mak
 
 clean:
-	rm -rf $(addprefix $(O)/,obj bin lib include check)
+	rm -rf $(addprefix $(O)/,obj bin lib check bench)
 
 distclean: clean
 	rm -rf config.mak config.log $(if $(filter .,$(O)),Makefile,$(O))

@@ -15,6 +15,7 @@ static const char usage[] =
     "  -t TIME         how long to measure, after the warm-up (default 10s)\n"
     "  -o LIST         hwslim's options; device=INDEX chooses the GPU\n"
     "  --compare       also run as stock FFmpeg, and as stock tuned by hand\n"
+    "  --compare=LIST  run only these, out of stock,tuned,hwslim\n"
     "  --max           find how many instances survive and keep real time\n"
     "  --free SIZE     hold all the GPU's memory but this much\n"
     "  --force         allow --max and --free on a GPU that other programs use\n"
@@ -29,7 +30,7 @@ static const char usage[] =
 
 static const struct option flags[] = {
     { "c:v", required_argument, NULL, 'c' },     { "re", no_argument, NULL, 'r' },
-    { "compare", no_argument, NULL, 'C' },       { "max", no_argument, NULL, 'M' },
+    { "compare", optional_argument, NULL, 'C' }, { "max", no_argument, NULL, 'M' },
     { "free", required_argument, NULL, 'F' },    { "force", no_argument, NULL, 'f' },
     { "timeout", required_argument, NULL, 'T' }, { "json", no_argument, NULL, 'j' },
     { "svg", required_argument, NULL, 'S' },     { "worker", required_argument, NULL, 'W' },
@@ -45,6 +46,18 @@ static int parse_number(int64_t *value, const char *flag, HwsUnit unit, int64_t 
                         optarg, hws_number_format(low, unit, min),
                         hws_number_format(high, unit, max));
     return 0;
+}
+
+static int add_setup(void *opaque, const char *name, const char *value, const HwsLog *log)
+{
+    for (int setup = 0; setup < SETUP_COUNT && !value; setup++) {
+        if (!strcasecmp(name, setup_names[setup])) {
+            ((Settings *)opaque)->setups |= 1U << setup;
+            return 0;
+        }
+    }
+    return hws_fail(log, -EINVAL, "--compare cannot run '%.64s'. It takes stock, tuned and hwslim",
+                    name);
 }
 
 static int parse_flag(Settings *settings, int flag)
@@ -79,6 +92,9 @@ static int parse_flag(Settings *settings, int flag)
                             "-s cannot be '%.64s'. It takes even sides up to 8192, as in 640x360",
                             optarg);
         break;
+    case 'C':
+        settings->setups = optarg ? 0 : (1U << SETUP_COUNT) - 1;
+        return optarg ? hws_pairs_parse(optarg, add_setup, settings, &hws_stderr) : 0;
     case 'i':
         settings->input = optarg;
         break;
@@ -92,7 +108,7 @@ static int parse_flag(Settings *settings, int flag)
         return hws_fail(&hws_stderr, -EINVAL, "see 'hwslim load --help'");
     default:
         settings->paced |= flag == 'r';
-        settings->compare |= flag == 'C';
+
         settings->max |= flag == 'M';
         settings->force |= flag == 'f';
         settings->json |= flag == 'j';
@@ -130,6 +146,8 @@ int parse_arguments(Settings *settings, int argc, char **argv)
     if (!strcmp(settings->options.device, "auto"))
         return hws_fail(&hws_stderr, EXIT_USAGE,
                         "a load test measures one GPU, so device cannot be auto");
+    if (!settings->setups)
+        settings->setups = 1U << SETUP_HWSLIM;
     if (!settings->instances)
         settings->instances = settings->max ? 1 : 4;
     if (!settings->width) {

@@ -41,8 +41,9 @@ typedef struct Settings {
     HwsOptions options;
     int instances;
     int64_t duration, timeout;
-    int64_t free; /* what --free leaves, or 0 */
-    bool compare, max, force, json, paced;
+    int64_t free;    /* what --free leaves, or 0 */
+    unsigned setups; /* a bit for each one to run */
+    bool max, force, json, paced;
     const char *svg;
 
     char **command; /* NULL for instances on threads, which the rest describes */

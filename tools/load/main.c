@@ -90,8 +90,9 @@ static int measure(const Settings *settings, const Meter *meter)
     int ret = 0;
 
     report = (Report){ settings, meter };
-    for (Setup setup = settings->compare ? SETUP_STOCK : SETUP_HWSLIM;
-         setup < SETUP_COUNT && ret >= 0; setup++) {
+    for (Setup setup = SETUP_STOCK; setup < SETUP_COUNT && ret >= 0; setup++) {
+        if (!(settings->setups & 1U << setup))
+            continue;
         if (setup == SETUP_TUNED && settings->command &&
             !hws_command_is_ffmpeg(settings->command[0]))
             hws_log(&hws_stderr, HWS_WARNING,
@@ -99,7 +100,7 @@ static int measure(const Settings *settings, const Meter *meter)
         else
             ret = run_series(&report.series[report.count++], settings, meter, setup);
     }
-    if (ret < 0)
+    if (ret < 0 || !report.count)
         return EXIT_FAILURE;
     (settings->json ? print_json : print_table)(&report);
     if (fflush(stdout) || ferror(stdout))

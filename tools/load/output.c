@@ -101,7 +101,7 @@ void print_table(const Report *report)
             if (!report->settings->max || !series->max || series->limit >= CAUSE_TIMEOUT)
                 print_failures(setup_names[series->setup], &series->trials[i]);
     }
-    if (first != last && isfinite(gain))
+    if (first->setup == SETUP_STOCK && last->setup == SETUP_HWSLIM && isfinite(gain))
         printf("hwslim fits %.2f times as many instances per GiB as stock\n", gain);
 }
 
