@@ -36,7 +36,7 @@ test_only_jobs_that_ask_join() {
     hwslim mps stop
 }
 
-test_jobs_go_on_to_the_next_daemon_and_then_run_alone() {
+test_jobs_go_on_to_the_next_daemon_and_then_without_one() {
     use_standin
     hwslim mps start 2>/dev/null
     for _ in $(seq 47); do

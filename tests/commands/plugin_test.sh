@@ -69,7 +69,7 @@ test_inputs_share_a_context_unless_told_not_to() {
     json report.json '[.contexts[].peak_users] == [1, 1, 1]'
 }
 
-test_the_primary_context_is_left_alone_unless_given_a_limit() {
+test_the_primary_context_is_untouched_unless_given_a_limit() {
     exits 0 hwslim -v "${FF[@]}" -init_hw_device cuda=g:0,primary_ctx=true -hwaccel cuda -i "$CLIP" -f null -
     has err 'the primary context keeps its limits'
     ! on_simulator || equal "$(logged ^primary) $(logged ^create) $(logged ^limit)" '1 0 0'
