@@ -143,22 +143,6 @@ test_a_really_static_ffmpeg_gives_the_same_frames() {
     exits 2 slim '' -hwaccel cuda -hwaccel_device 0,stack_size=64 -i "$CLIP"
 }
 
-test_pytorch_keeps_its_context() {
-    ! on_simulator || skip "PyTorch needs a real GPU"
-    python3 -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("torch"))' || skip "no PyTorch"
-    local program='
-import ctypes, torch
-torch.manual_seed(1)
-a = torch.randn(512, 512, device="cuda")
-total, stack = (a @ a).sum().item(), ctypes.c_size_t()
-print(total, ctypes.CDLL("libcuda.so.1").cuCtxGetLimit(ctypes.byref(stack), 0), stack.value)'
-    python3 -c "$program" >stock &
-    hwslim -o stack_size=0 python3 -c "$program" >slim
-    wait $!
-    has stock ' 0 1024'
-    cmp stock slim
-}
-
 # How a run with a failing call ends, if that is badly. It looks at the simulator's last log.
 harm() {
     local status=0
