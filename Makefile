@@ -110,9 +110,10 @@ $(LOAD): $(call objects,tools/load) $(call objects,tools) $(CORE) $(LIBNVENC) $(
 
 include $(SRC)/tests/tests.mak
 include $(SRC)/bench/bench.mak
+include $(SRC)/packaging/packaging.mak
 
 clean:
-	rm -rf $(addprefix $(O)/,obj bin lib check bench)
+	rm -rf $(addprefix $(O)/,obj bin lib check bench fuzz hwslim-*.tar.gz)
 
 distclean: clean
 	rm -rf config.mak config.log $(if $(filter .,$(O)),Makefile,$(O))
