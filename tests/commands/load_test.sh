@@ -68,6 +68,15 @@ test_max_finds_a_session_cap() {
     has out 'hwslim: 5 fit; then NVENC sessions run out'
 }
 
+test_max_stops_short_of_the_hosts_memory() {
+    need_simulator
+    unshare -rm true || skip "cannot mount a made-up /proc/meminfo"
+    echo 'MemAvailable: 1000 kB' >meminfo
+    exits 0 unshare -rm sh -c 'mount --bind meminfo /proc/meminfo && exec "$@"' sh \
+        "$HWSLIM_BIN" load --json -t 0.5 --max -- "${CAMERA[@]}"
+    json out '.setups.hwslim | .max == 1 and .limit == "host_memory" and (.trials | length) == 1'
+}
+
 test_max_wants_real_time() {
     need_simulator
     HWSIM_MAP_US=200000 HWSIM_DECODER_LOAD=99 load 1 -t 2 --max -c:v none -i "$CLIP"

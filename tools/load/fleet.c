@@ -241,16 +241,12 @@ int64_t fleet_host_memory(const Fleet *fleet)
     int64_t total = 0;
 
     for (int i = 0; i < fleet->child_count; i++) {
-        char path[64], line[128];
-        FILE *file;
+        char path[64];
+        int64_t bytes;
 
         snprintf(path, sizeof(path), "/proc/%d/smaps_rollup", (int)fleet->children[i].pid);
-        if (!(file = fopen(path, "re")))
-            continue;
-        while (fgets(line, sizeof(line), file))
-            if (hws_starts_with(line, "Pss:"))
-                total += strtoll(line + 4, NULL, 10) * HWS_KIB;
-        fclose(file);
+        if ((bytes = meter_read_host(path, "Pss:")) != HWS_UNKNOWN)
+            total += bytes;
     }
     return total ? total : HWS_UNKNOWN;
 }

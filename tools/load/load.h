@@ -27,6 +27,7 @@ typedef enum Cause {
     CAUSE_DECODER,
     CAUSE_ENCODER,
     CAUSE_CPU,
+    CAUSE_HOST_MEMORY,
     CAUSE_SPEED, /* behind real time, with nothing seen to be saturated */
     CAUSE_NO_NVENC,
     CAUSE_TIMEOUT,
@@ -106,6 +107,8 @@ int meter_open(Meter *meter, const Settings *settings);
 int meter_start(Meter *meter, const Settings *settings);
 int64_t meter_used(const Meter *meter);
 void meter_close(Meter *meter);
+/* The bytes on the line of a file in /proc that starts with key, or HWS_UNKNOWN. */
+int64_t meter_read_host(const char *path, const char *key);
 
 /* trial.c: fails only if it could not be run at all. */
 int run_trial(Trial *trial, const Settings *settings, const Meter *meter, Setup setup,

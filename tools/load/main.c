@@ -9,9 +9,9 @@
 #include "tools/program.h"
 
 const char *const setup_names[SETUP_COUNT] = { "stock", "tuned", "hwslim" };
-const char *const cause_names[CAUSE_COUNT] = { "none",    "memory", "sessions", "decoder",
-                                               "encoder", "cpu",    "speed",    "no_nvenc",
-                                               "timeout", "crash",  "other" };
+const char *const cause_names[CAUSE_COUNT] = { "none",     "memory",  "sessions",    "decoder",
+                                               "encoder",  "cpu",     "host_memory", "speed",
+                                               "no_nvenc", "timeout", "crash",       "other" };
 
 volatile sig_atomic_t interrupted;
 

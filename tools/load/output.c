@@ -13,6 +13,7 @@ static const char *const limit_phrases[CAUSE_COUNT] = {
     [CAUSE_DECODER] = "then the decoder runs out",
     [CAUSE_ENCODER] = "then the encoder runs out",
     [CAUSE_CPU] = "then the CPU runs out",
+    [CAUSE_HOST_MEMORY] = "then host memory would run out",
     [CAUSE_SPEED] =
         "then they fall behind real time, though neither the CPU nor an engine is saturated",
     [CAUSE_NO_NVENC] = "the GPU has no NVENC",
@@ -95,8 +96,7 @@ void print_table(const Report *report)
         if (report->settings->max)
             printf("%s: %d fit; %s\n", setup_names[series->setup], series->max,
                    limit_phrases[series->limit]);
-        /* A search is bound to overshoot, so its failures matter only if they are of no known
-         * limit. */
+        /* A search is bound to overshoot, so only failures at no known limit matter. */
         for (int i = 0; i < series->count; i++)
             if (!report->settings->max || !series->max || series->limit >= CAUSE_TIMEOUT)
                 print_failures(setup_names[series->setup], &series->trials[i]);

@@ -68,6 +68,16 @@ static int estimate(const Trial *trial, const Trial *before, const Meter *meter)
                      7.0 * trial->instances);
 }
 
+/* Running out of host memory would end other programs, so that limit is computed, never tried. */
+static int host_allows(const Trial *trial)
+{
+    int64_t available = meter_read_host("/proc/meminfo", "MemAvailable:");
+
+    if (available == HWS_UNKNOWN || trial->host_memory == HWS_UNKNOWN)
+        return MAX_INSTANCES;
+    return (int)HWS_MIN(available * 9 / 10 * trial->instances / trial->host_memory, MAX_INSTANCES);
+}
+
 /* Trials take seconds each, so it goes by estimates, and halves the range only when they fail. */
 static int search(Series *series, const Settings *settings, const Meter *meter)
 {
@@ -77,6 +87,7 @@ static int search(Series *series, const Settings *settings, const Meter *meter)
         const Trial *before = series->headline >= 0 ? &series->trials[series->headline] : NULL;
         const Trial *trial = &series->trials[series->count];
         Cause cause;
+        int most;
 
         if ((ret = add_trial(series, settings, meter, next)) < 0)
             return ret;
@@ -97,6 +108,12 @@ static int search(Series *series, const Settings *settings, const Meter *meter)
         }
         if (next >= high || series->count > MAX_TRIALS / 4)
             next = high > MAX_INSTANCES ? MAX_INSTANCES : (low + high) / 2;
+        most = cause ? MAX_INSTANCES : host_allows(trial);
+        next = HWS_MIN(next, most);
+        if (high - low > 1 && most <= low) {
+            series->limit = CAUSE_HOST_MEMORY;
+            break;
+        }
     }
     series->max = low;
     return 0;
