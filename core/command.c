@@ -4,8 +4,7 @@
 #include "core/command.h"
 #include "core/device_string.h"
 
-/* The options of ffmpeg 5.1 to 9.0 that take no value; most have a "no" form. All others take one.
- */
+/* ffmpeg's options, 5.1 to 9.0, that take no value; most have a "no" form. The rest take one. */
 static const char switches[] =
     "L license version buildconf formats muxers demuxers devices codecs decoders encoders bsfs "
     "protocols filters pix_fmts layouts sample_fmts dispositions colors hwaccels report "

@@ -4,8 +4,7 @@
 #include "core/util.h"
 #include "plugin/hook.h"
 
-/* A message of libavutil's CUDA code, in every release. It lies among the names that it looks up.
- */
+/* A message of libavutil's CUDA code in every release, lying among the names that it looks up. */
 static const char marker[] = "Could not dynamically load CUDA";
 
 /* Larger read-only segments belong to libraries of GPU kernels, and would be slow to page in. */

@@ -7,8 +7,7 @@
 /* Whether decoders grow in this process, on this driver. */
 bool hws_decoder_grows(void);
 
-/* Have the decoders that this thread makes write their handle to *handle, until called with NULL.
- */
+/* Have decoders made on this thread write their handle to *handle, until called with NULL. */
 void hws_decoder_watch(CUvideodecoder *handle);
 
 /* The map for the parser that feeds a decoder, or NULL if that is not one that grows. */

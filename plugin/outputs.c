@@ -26,8 +26,7 @@ int hws_outputs_copy(HwsOutputs *outputs, CUdeviceptr *pixels, size_t size, CUst
             return result;
         outputs->buffers[outputs->count++].size = size;
     }
-    /* FFmpeg does all a device's work on this stream, so earlier readers of the buffer come first.
-     */
+    /* FFmpeg does all a device's work on this stream, so the buffer's last readers come first. */
     if ((result = hws_cuda.cuMemcpyAsync(outputs->buffers[i].address, *pixels, size, stream)))
         return result;
     outputs->buffers[i].busy = true;

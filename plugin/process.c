@@ -41,8 +41,7 @@ const HwsProcess *hws_process(void)
     return &process;
 }
 
-/* glibc hands constructors main()'s arguments. Any other program is left alone until it uses CUDA.
- */
+/* glibc hands constructors main()'s arguments. Any other program waits until it uses CUDA. */
 __attribute__((constructor)) static void start(int argc, char **argv)
 {
     if (argc < 1 || !hws_command_is_ffmpeg(argv[0]))

@@ -13,8 +13,7 @@ enum { WIDTH = 333, HEIGHT = 100 };
 
 static uint8_t rgba[HEIGHT][WIDTH][4];
 
-/* Stands in for cuGraphicsSubResourceGetMappedArray(): an array in which red is x and green is y.
- */
+/* Stands in for cuGraphicsSubResourceGetMappedArray(): an array whose red is x and green is y. */
 static CUresult make_texture(const CudaFunctions *cuda, CUarray *texture, CUstream stream)
 {
     const CUDA_ARRAY3D_DESCRIPTOR format = { WIDTH, HEIGHT, 0, CU_AD_FORMAT_UNSIGNED_INT8, 4, 0 };

@@ -62,8 +62,7 @@ int hwslim_interop_view(const AVFrame *frame, HwslimPlane planes[4]);
 int hwslim_interop_wrap(AVFrame *frame, AVBufferRef *device, enum AVPixelFormat format,
                         const HwslimPlane *planes, void (*release)(void *opaque), void *opaque);
 
-/** Copies arrays on one device, and keeps what conversions need. One thread at a time may use it.
- */
+/** Copies and converts arrays on one device. One thread at a time may use it. */
 typedef struct HwslimInterop HwslimInterop;
 
 /**

@@ -1,5 +1,4 @@
-/* Stands in for nvidia-cuda-mps-control: -d starts a daemon, and "quit" on standard input ends it.
- */
+/* Stands in for nvidia-cuda-mps-control: -d starts a daemon, and "quit" on its input ends it. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,4 @@
-/* Somebody else's preload: it hooks dlsym() too, and relies on RTLD_NEXT for a function it wraps.
- */
+/* Somebody else's preload: it hooks dlsym() too, and wraps a function with RTLD_NEXT. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -161,8 +161,7 @@ static void check_driver(Checkup *checkup, const HwsOptions *options)
     }
 }
 
-/* Makes a device and nothing else, so it needs no codec. ffmpeg then complains of having no output.
- */
+/* Makes a device and nothing else, so it needs no codec. ffmpeg then finds no output. */
 static void try_plugin(Checkup *checkup)
 {
     char self[PATH_MAX] = "", output[4096];

@@ -108,7 +108,6 @@ static int parse_flag(Settings *settings, int flag)
         return hws_fail(&hws_stderr, -EINVAL, "see 'hwslim load --help'");
     default:
         settings->paced |= flag == 'r';
-
         settings->max |= flag == 'M';
         settings->force |= flag == 'f';
         settings->json |= flag == 'j';

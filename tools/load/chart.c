@@ -159,8 +159,7 @@ void write_chart(FILE *file, const Report *report)
     y = make_axis(mib);
     write_frame(file, report, x, y);
 
-    /* Each label stands beside the end of its line, pushed up where it would cover the one below.
-     */
+    /* Each label stands beside the end of its line, pushed up to clear the one below. */
     for (int i = 0; i < count; i++)
         curves[i].label_y = y_of(y, hws_mib(curves[i].points[curves[i].count - 1]->steady));
     qsort(curves, count, sizeof(*curves), compare_labels);
