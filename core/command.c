@@ -88,6 +88,14 @@ bool hws_command_may_use_nvenc(char *const *argv)
     return false;
 }
 
+bool hws_command_may_deinterlace(char *const *argv)
+{
+    for (HwsArgument argument = { 0 }; hws_command_next(argv, &argument);)
+        if (argument.doubtful || hws_argument_is(&argument, "deint"))
+            return true;
+    return false;
+}
+
 /* in_dictionary: ffmpeg itself hands the options to libavutil, which knows primary_ctx. */
 static int check_device(const char *text, bool in_dictionary, bool shared_libavutil,
                         const HwsLog *log)

@@ -28,6 +28,9 @@ bool hws_hwaccel_is_cuda(const char *name);
 /* False only if the command surely names no NVENC encoder. */
 bool hws_command_may_use_nvenc(char *const *argv);
 
+/* False only if the command surely has no *_cuvid decoder deinterlace. */
+bool hws_command_may_deinterlace(char *const *argv);
+
 /*
  * Check the options in a command's CUDA device strings. They reach the plugin only through a
  * shared libavutil, so without one they are refused. Returns 0 or -errno.

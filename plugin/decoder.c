@@ -124,14 +124,13 @@ static void describe(Decoder *decoder, const CUVIDDECODECREATEINFO *info)
     if (info->ulNumOutputSurfaces > 2 && info->ulNumOutputSurfaces <= HWS_MAX_OUTPUTS &&
         hws_outputs_rows(info->OutputFormat, info->ulTargetHeight))
         decoder->outputs.asked = (int)info->ulNumOutputSurfaces;
-    decoder->map.rotate = info->DeinterlaceMode != cudaVideoDeinterlaceMode_Weave;
+
     decoder->format = (CUVIDRECONFIGUREDECODERINFO){
         .ulWidth = (unsigned)info->ulWidth,
         .ulHeight = (unsigned)info->ulHeight,
         .ulTargetWidth = (unsigned)info->ulTargetWidth,
         .ulTargetHeight = (unsigned)info->ulTargetHeight,
-        /* A deinterlacer reads neighbouring pictures on its own, out of our sight. */
-        .ulNumDecodeSurfaces = decoder->map.rotate ? (unsigned)decoder->asked : 1,
+        .ulNumDecodeSurfaces = 1,
     };
     memcpy(&decoder->format.display_area, &info->display_area, sizeof(info->display_area));
     memcpy(&decoder->format.target_rect, &info->target_rect, sizeof(info->target_rect));
@@ -197,7 +196,8 @@ static int wrap_cuvidCreateDecoder(CUvideodecoder *handle, CUVIDDECODECREATEINFO
     }
     /* Over the limit, a refusal now lets FFmpeg decode in software, and one later would not. */
     if (!hws_decoder_grows() || info->CodecType == cudaVideoCodec_JPEG ||
-        info->ulNumDecodeSurfaces < 1 || info->ulNumDecodeSurfaces > HWS_MAX_SURFACES)
+        info->DeinterlaceMode != cudaVideoDeinterlaceMode_Weave || info->ulNumDecodeSurfaces < 1 ||
+        info->ulNumDecodeSurfaces > HWS_MAX_SURFACES)
         return create_fixed(handle, info);
     return create_growing(handle, info);
 }
@@ -252,7 +252,7 @@ static int wrap_cuvidReconfigureDecoder(CUvideodecoder handle, CUVIDRECONFIGURED
         return real_cuvidReconfigureDecoder(handle, format);
     pthread_rwlock_wrlock(&decoder->lock);
     surfaces = (int)decoder->format.ulNumDecodeSurfaces;
-    if (asked < surfaces || asked > HWS_MAX_SURFACES || decoder->map.rotate)
+    if (asked < surfaces || asked > HWS_MAX_SURFACES)
         surfaces = asked;
     if (!(result = reconfigure(decoder, *format, surfaces, asked)))
         decoder->map.count = HWS_MIN(asked, HWS_MAX_SURFACES);

@@ -4,6 +4,7 @@
 
 #include "plugin/decoder.h"
 #include "plugin/hook.h"
+#include "plugin/process.h"
 
 typedef struct Parser {
     CUvideoparser handle;
@@ -80,9 +81,13 @@ static int wrap_cuvidCreateVideoParser(CUvideoparser *handle, CUVIDPARSERPARAMS 
     Parser *parser;
     int result;
 
-    if (!hws_decoder_grows() || !hws_map_supports(params->CodecType) ||
-        params->ulMaxNumDecodeSurfaces > HWS_MAX_SURFACES || !has_only_known_callbacks(params) ||
-        !(parser = calloc(1, sizeof(*parser))))
+    /*
+     * NVDEC's deinterlacer reads neighbouring surfaces on its own, and gives other pictures if they
+     * are renumbered. The parser comes before its decoder, so only the command line can tell.
+     */
+    if (!hws_decoder_grows() || hws_process()->may_deinterlace ||
+        !hws_map_supports(params->CodecType) || params->ulMaxNumDecodeSurfaces > HWS_MAX_SURFACES ||
+        !has_only_known_callbacks(params) || !(parser = calloc(1, sizeof(*parser))))
         return real_cuvidCreateVideoParser(handle, params);
 
     parser->ffmpeg = *params;

@@ -27,6 +27,7 @@ static void initialize(void)
     process.is_ffmpeg = ffmpeg_argv != NULL;
     process.auto_stack =
         !ffmpeg_argv || hws_command_may_use_nvenc(ffmpeg_argv) ? HWS_STACK_NVENC : 0;
+    process.may_deinterlace = !ffmpeg_argv || hws_command_may_deinterlace(ffmpeg_argv);
     process.error = hws_options_from_environment(&process.options, &hws_stderr);
     if (process.error >= 0 && ffmpeg_argv)
         process.error = prepare_command();

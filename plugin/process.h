@@ -6,10 +6,11 @@
 
 typedef struct HwsProcess {
     HwsOptions options;
-    int error;          /* -errno if the options cannot take effect, which has been said */
-    bool is_ffmpeg;     /* an ffmpeg command, so all CUDA code here is FFmpeg's */
-    int64_t auto_stack; /* what stack_size=auto means here */
-    bool reporting;     /* -v or report: someone wants figures */
+    int error;            /* -errno if the options cannot take effect, which has been said */
+    bool is_ffmpeg;       /* an ffmpeg command, so all CUDA code here is FFmpeg's */
+    int64_t auto_stack;   /* what stack_size=auto means here */
+    bool may_deinterlace; /* in a *_cuvid decoder */
+    bool reporting;       /* -v or report: someone wants figures */
 } HwsProcess;
 
 /* Reads the environment at the first call. Thread-safe. */

@@ -96,7 +96,7 @@ static int choose_surface(const HwsSurfaceMap *map)
     for (int surface = 0; surface < map->count; surface++) {
         if (map->surfaces[surface].owner)
             continue;
-        if (!map->rotate && !map->surfaces[surface].unread)
+        if (!map->surfaces[surface].unread)
             return surface;
         if (oldest < 0 || map->surfaces[surface].last_use < map->surfaces[oldest].last_use)
             oldest = surface;

@@ -24,8 +24,7 @@ bool hws_map_supports(cudaVideoCodec codec);
 
 /* Empty when zeroed. Not thread-safe, like the parser. */
 typedef struct HwsSurfaceMap {
-    int count;   /* how many surfaces there may be */
-    bool rotate; /* use them all in turn, for a deinterlacer that reads earlier pictures again */
+    int count; /* how many surfaces there may be */
     uint64_t pictures;
     struct {
         int owner;         /* the parser's number plus 1, or 0 */

@@ -42,21 +42,24 @@ test_a_change_of_resolution() {
 }
 
 test_seeking_and_looping() {
-    for decoder in '-hwaccel cuda' '-c:v h264_cuvid'; do
-        # shellcheck disable=SC2086
-        same_output -ss 0.5 -stream_loop 2 $decoder -i "$CLIP"
-        grew
-    done
+    same_output -ss 0.5 -stream_loop 2 -hwaccel cuda -i "$CLIP"
+    grew
+    same_output -ss 0.5 -stream_loop 2 -c:v h264_cuvid -i "$CLIP"
+    json report.json '.decoders != []'
 }
 
 test_deinterlacing_in_the_decoder() {
     same_output -c:v h264_cuvid -deint adaptive -i "$CHECK/clips/interlaced.mp4"
+    json report.json 'all(.decoders[]; .surfaces_used == .surfaces_asked)'
+    # Any -deint leaves the parser to go round all its surfaces, as it does without hwslim.
+    same_output -c:v h264_cuvid -deint weave -i "$CHECK/clips/interlaced.mp4"
+    json report.json '.decoders[0] | .surfaces_used == .surfaces_asked'
 }
 
 test_frames_that_are_handed_out_mapped() {
     local flags=()
     ! ffmpeg_is 60 || flags=(-hwaccel_flags +unsafe_output)
-    same_output "${CUDA[@]}" "${flags[@]}" -extra_hw_frames 8 -i "$CLIP" -vf "yadif_cuda,$SCALE"
+    same_output "${CUDA[@]}" "${flags[@]}" -threads 2 -extra_hw_frames 8 -i "$CLIP" -vf "yadif_cuda,$SCALE"
     grew
     ! on_simulator || has "$HWSIM_LOG" 'decoder: surfaces=1 outputs=1'
 }
