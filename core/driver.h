@@ -51,7 +51,7 @@ enum {
     X(cuMemFreeHost, "", (void *))                                                                 \
     X(cuMemcpy2DAsync, "_v2", (const CUDA_MEMCPY2D *, CUstream))                                   \
     X(cuMemcpyAsync, "", (CUdeviceptr, CUdeviceptr, size_t, CUstream))                             \
-    X(cuPointerGetAttribute, "", (void *, int, CUdeviceptr))                                       \
+    X(cuPointerGetAttributes, "", (unsigned, int *, void **, CUdeviceptr))                         \
     X(cuArray3DGetDescriptor, "_v2", (CUDA_ARRAY3D_DESCRIPTOR *, CUarray))                         \
     X(cuStreamCreate, "", (CUstream *, unsigned))                                                  \
     X(cuStreamDestroy, "_v2", (CUstream))                                                          \

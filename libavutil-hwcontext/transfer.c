@@ -175,12 +175,16 @@ static int copy_frame(AVFrame *to, const AVFrame *from, CUstream stream, const H
     return ret;
 }
 
+/* The singular cuPointerGetAttribute() fails for pageable memory, which CUDA's tools report. */
 static bool is_page_locked(const AVFrame *frame)
 {
     for (int i = 0; i < 4 && frame->data[i]; i++) {
+        int attribute = POINTER_MEMORY_TYPE;
         unsigned type = 0;
+        void *value = &type;
+
         if (frame->linesize[i] < 0 ||
-            hws_cuda.cuPointerGetAttribute(&type, POINTER_MEMORY_TYPE, (uintptr_t)frame->data[i]) ||
+            hws_cuda.cuPointerGetAttributes(1, &attribute, &value, (uintptr_t)frame->data[i]) ||
             type != CU_MEMORYTYPE_HOST)
             return false;
     }

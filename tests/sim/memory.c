@@ -158,24 +158,19 @@ EXPORT int cuMemFreeHost(void *data)
     return result ? result : injected;
 }
 
-EXPORT int cuPointerGetAttribute(void *value, int attribute, CUdeviceptr address)
+EXPORT int cuPointerGetAttributes(unsigned count, int *attributes, void **values,
+                                  CUdeviceptr address)
 {
-    enum { MEMORY_TYPE = 2, RANGE_START = 11, RANGE_SIZE = 12 };
-    const Memory *memory;
-    bool on_device;
+    enum { MEMORY_TYPE = 2 };
     ENTER_OR(INVALID_VALUE);
 
-    memory = find_range(MEMORY, to_pointer(address - DEVICE_TAG), 1);
-    if (!(on_device = memory) && !(memory = find_range(PINNED, to_pointer(address), 1)))
-        return INVALID_VALUE;
-    if (attribute == MEMORY_TYPE)
-        *(unsigned *)value = on_device ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
-    else if (attribute == RANGE_START)
-        *(CUdeviceptr *)value = (uintptr_t)memory->data + (on_device ? DEVICE_TAG : 0);
-    else if (attribute == RANGE_SIZE)
-        *(size_t *)value = memory->size;
-    else
+    if (count != 1 || attributes[0] != MEMORY_TYPE)
         return NOT_SUPPORTED;
+    if (find_range(MEMORY, to_pointer(address - DEVICE_TAG), 1))
+        *(unsigned *)values[0] = CU_MEMORYTYPE_DEVICE;
+    else
+        *(unsigned *)values[0] =
+            find_range(PINNED, to_pointer(address), 1) ? CU_MEMORYTYPE_HOST : 0;
     return 0;
 }
 
