@@ -36,7 +36,7 @@ test_processes_are_compared_three_ways_alone() {
     load 0 -n 2 --compare -- "${FF[@]}" "${input[@]}" "${input[@]}" -map 0 -map 1 -vf "$SCALE" -f framemd5 'out{n}-{n}'
     [ -s out0-0 ]
     [ -s out1-1 ]
-    json out '[.setups[].result] | all(.real_time and (.disturbed | not)) and
+    json out '[.setups[].result] | all(.slowest_fps > 0 and (.disturbed | not)) and
         .[0].steady_bytes > 1.5 * .[1].steady_bytes and .[1].steady_bytes > .[2].steady_bytes'
     ! on_simulator || json out '.setups.stock.result.per_instance_bytes / 1048576 | . > 2 * 537 and . < 2 * 550'
 }
