@@ -200,8 +200,7 @@ static int open_on_device(AVCodecContext *context, AVBufferRef *device, enum AVP
     return ret < 0 ? ret : avcodec_open2(context, NULL, NULL);
 }
 
-/* libavcodec may need a newer API than we do, and says so only with the ENOSYS of a lacking
- * feature. */
+/* libavcodec may need a newer API than we do, and says so with the ENOSYS of a lacking feature. */
 static bool plain_encoder_opens(const HwslimEncoder *encoder, const AVCodec *codec)
 {
     AVCodecContext *context = avcodec_alloc_context3(codec);

@@ -41,11 +41,27 @@ static int open_input(Job *job, const char *name)
     return avcodec_open2(job->decoder, codec, NULL);
 }
 
+/* An encoder writes these into its headers as it opens. Without them, players show wrong colours.
+ */
+static void describe_picture(AVDictionary **options, const AVFrame *frame)
+{
+    char aspect[32];
+
+    av_dict_set_int(options, "color_range", frame->color_range, 0);
+    av_dict_set_int(options, "color_primaries", frame->color_primaries, 0);
+    av_dict_set_int(options, "color_trc", frame->color_trc, 0);
+    av_dict_set_int(options, "colorspace", frame->colorspace, 0);
+    snprintf(aspect, sizeof(aspect), "%d/%d", frame->sample_aspect_ratio.num,
+             frame->sample_aspect_ratio.den);
+    av_dict_set(options, "aspect", aspect, 0);
+}
+
 /* At the first frame, when its size and format are certain. */
 static int open_output(Job *job)
 {
     AVRational rate = av_guess_frame_rate(job->input, job->video, job->frame);
     enum AVPixelFormat format = job->frame->format;
+    AVDictionary *options = NULL;
     AVStream *stream;
     int ret = avformat_alloc_output_context2(&job->output, NULL, NULL, job->output_name);
 
@@ -62,9 +78,12 @@ static int open_output(Job *job)
     av_opt_set(job->encoder, "low_memory", "1", 0);
     av_opt_set(job->encoder, "fallback", job->fallback, 0);
     if (job->output->oformat->flags & AVFMT_GLOBALHEADER)
-        av_opt_set(job->encoder, "encoder_options", "flags=+global_header", 0);
+        av_dict_set(&options, "flags", "+global_header", 0);
+    describe_picture(&options, job->frame);
+    ret = hwslim_encoder_open(job->encoder, job->device, &options);
+    av_dict_free(&options);
 
-    if ((ret = hwslim_encoder_open(job->encoder, job->device, NULL)) < 0 ||
+    if (ret < 0 ||
         (ret = hwslim_encoder_parameters(job->encoder, stream->codecpar, &job->time_base)) < 0 ||
         (ret = avio_open(&job->output->pb, job->output_name, AVIO_FLAG_WRITE)) < 0)
         return ret;

@@ -31,6 +31,8 @@ extern "C" {
  *     encoder_options   for libavcodec and its NVENC encoder, as "key=value:key=value"
  *     fallback_options  for the fallback, likewise. It also gets those encoder_options that every
  *                       codec has, such as b, g, bf and flags
+ *
+ * Colours are not taken from the frames: give color_range, colorspace and the like as options.
  */
 typedef struct HwslimEncoder HwslimEncoder;
 

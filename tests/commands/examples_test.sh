@@ -11,6 +11,14 @@ test_transcode_makes_a_playable_file() {
     done
 }
 
+test_transcode_keeps_the_colours_and_the_aspect() {
+    "${FF[@]}" -i "$CLIP" -c copy -bsf:v h264_metadata=video_full_range_flag=1:matrix_coefficients=1:sample_aspect_ratio=4/3 in.mp4
+    HWSIM_NO_NVENC=1 "$CHECK/examples/transcode" in.mp4 out.h264 libx264
+    exits nonzero "$FFMPEG" -i out.h264
+    has err '(pc, bt709'
+    has err 'SAR 4:3'
+}
+
 test_transcode_uses_nvenc_or_says_that_there_is_none() {
     if on_simulator; then
         exits 0 "$CHECK/examples/transcode" "$CLIP" out.mp4
