@@ -35,7 +35,8 @@ const HwsOption hws_option_table[HWS_OPTION_COUNT] = {
     },
     [HWS_OPT_DECODE_THREADS] = {
         "decode_threads", "threads of a CUDA decoder that was given no count",
-        .scope = HWS_IN_COMMAND | HWS_IN_LIBRARY, .initial = HWS_AUTO, .min = 1, .max = 64,
+        .scope = HWS_IN_COMMAND | HWS_IN_LIBRARY, .initial = HWS_AUTO, .min = 1,
+        .max = HWS_MAX_DECODE_THREADS,
         .names = { { "auto", HWS_AUTO }, { "keep", HWS_KEEP } },
     },
     [HWS_OPT_DECODE_SURFACES] = {

@@ -9,6 +9,7 @@
 #include "core/pairs.h"
 
 #define HWS_ENV_OPTIONS "HWSLIM"
+#define HWS_MAX_DECODE_THREADS 64
 
 /* The limits come first, numbered as CUlimit numbers them. */
 typedef enum HwsOptionId {

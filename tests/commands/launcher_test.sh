@@ -103,13 +103,25 @@ test_a_setuid_program_is_named() {
     has err 'is setuid'
 }
 
-test_cuda_inputs_without_a_fallback_get_one_thread() {
+test_cuda_inputs_without_a_fallback_get_few_threads() {
     equal "$(passed_on "${CUDA[@]}" -i a -vf 'fps=5, scale_cuda=8:8' b)" \
-        "${CUDA[*]} -threads:v 1 -i a -vf fps=5, scale_cuda=8:8 b"
+        "${CUDA[*]} -threads:v 3 -i a -vf fps=5, scale_cuda=8:8 b"
     equal "$(passed_on "${CUDA[@]}" -i a "${CUDA[@]}" -i b -map 1:v -filter:v hwdownload c -map 0:v d)" \
-        "${CUDA[*]} -i a ${CUDA[*]} -threads:v 1 -i b -map 1:v -filter:v hwdownload c -map 0:v d"
+        "${CUDA[*]} -i a ${CUDA[*]} -threads:v 3 -i b -map 1:v -filter:v hwdownload c -map 0:v d"
     equal "$(passed_on -i a "${CUDA[@]}" -i b -filter_complex '[0:v]null[x];[1:v]yadif_cuda[y]' c)" \
-        "-i a ${CUDA[*]} -threads:v 1 -i b -filter_complex [0:v]null[x];[1:v]yadif_cuda[y] c"
+        "-i a ${CUDA[*]} -threads:v 3 -i b -filter_complex [0:v]null[x];[1:v]yadif_cuda[y] c"
+}
+
+# The count that a CUDA input with these options gets.
+threads_given() {
+    passed_on "${CUDA[@]}" "$@" -vf hwdownload out | sed -n 's/.*-threads:v \([0-9]*\).*/\1/p'
+}
+
+test_inputs_in_real_time_get_one_thread() {
+    equal "$(threads_given -re -i a) $(threads_given -readrate 1.5 -i a) $(threads_given -i rtsp://a)" '1 1 1'
+    equal "$(threads_given -readrate 0 -i a) $(threads_given -i rtsp) $(threads_given -i http://a)" '3 3 3'
+    equal "$(passed_on -re "${CUDA[@]}" -i a "${CUDA[@]}" -i b -map 0 -map 1 -vf hwdownload c)" \
+        "-re ${CUDA[*]} -threads:v 1 -i a ${CUDA[*]} -threads:v 3 -i b -map 0 -map 1 -vf hwdownload c"
 }
 
 test_other_commands_keep_their_threads() {

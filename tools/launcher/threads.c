@@ -1,7 +1,7 @@
 /*
  * decode_threads: adding -threads to the CUDA inputs of an ffmpeg command.
  *
- * NVDEC gains nothing from frame threads, and each one holds GPU frames. But if the hardware
+ * NVDEC gains little from frame threads, and each one holds GPU frames. But if the hardware
  * refuses a stream, FFmpeg decodes it in software with that many threads. So "auto" acts only on
  * inputs that go straight into a CUDA filter, which would refuse software frames anyway.
  */
@@ -14,12 +14,16 @@
 
 #define BLANKS " \t\r\n"
 
+/* With fewer, NVDEC idles while FFmpeg fetches a picture, which slows a job that runs flat out. */
+#define UNPACED_THREADS 3
+
 typedef struct Input {
     int index;           /* of its -i in argv */
     bool cuda;           /* decoded with -hwaccel cuda */
     bool cuda_frames;    /* and its frames stay on the GPU */
     bool no_fallback;    /* and a filter takes nothing else */
     bool mixed;          /* its streams are treated differently, or -hwaccel is auto */
+    bool paced;          /* it comes no faster than real time */
     const char *threads; /* the user's count */
 } Input;
 
@@ -105,6 +109,12 @@ static void read_output(const Command *command, char **argv, HwsArgument start)
         command->inputs[0].no_fallback = true;
 }
 
+static bool is_live(const char *url)
+{
+    size_t length = strcspn(url, ":");
+    return url[length] && hws_in_list("rtsp rtsps rtmp rtmps rtp srt udp", url, length);
+}
+
 static void read_inputs(Command *command, char **argv)
 {
     Input input = { 0 };
@@ -119,8 +129,11 @@ static void read_inputs(Command *command, char **argv)
             input.cuda_frames = !strcmp(argument.value, "cuda") && covers_all_video(&argument);
         } else if (hws_argument_is(&argument, "threads") && *argument.specifier != 'a') {
             input.threads = argument.value;
+        } else if (hws_argument_is(&argument, "re readrate")) {
+            input.paced = !argument.value || strtod(argument.value, NULL) > 0;
         } else if (hws_argument_is(&argument, "i") || !argument.name) {
             input.index = argument.index;
+            input.paced |= is_live(argument.value);
             if (argument.name)
                 command->inputs[command->count++] = input;
             input = (Input){ 0 };
@@ -150,7 +163,7 @@ static int64_t threads_for(const Input *input, int number, int64_t option)
     if (!input->threads && option > 0)
         return option;
     if (!input->threads && option == HWS_AUTO && input->cuda_frames && input->no_fallback)
-        return 1;
+        return input->paced ? 1 : UNPACED_THREADS;
     if (!input->threads || strcmp(input->threads, "1") != 0)
         hws_log(&hws_stderr, HWS_VERBOSE,
                 "input %d keeps %s thread count; -threads 1 before its -i would save GPU memory",
@@ -168,7 +181,7 @@ static bool can_honour(const Command *command)
 
 char **apply_decode_threads(char **argv, const HwsOptions *options)
 {
-    static char flag[] = "-threads:v", count[32];
+    static char flag[] = "-threads:v", counts[HWS_MAX_DECODE_THREADS + 1][4];
     int64_t option = options->value[HWS_OPT_DECODE_THREADS];
     int argc = 0, length = 0, number = 0;
     Command command = { 0 };
@@ -197,13 +210,15 @@ char **apply_decode_threads(char **argv, const HwsOptions *options)
         read_filters(&command, argv);
     }
 
-    snprintf(count, sizeof(count), "%d", (int)HWS_MAX(option, 1));
     for (int i = 0; i < argc; i++) {
         if (number < command.count && command.inputs[number].index == i) {
-            if (threads_for(&command.inputs[number], number, option)) {
-                hws_log(&hws_stderr, HWS_VERBOSE, "input %d gets -threads %s", number, count);
+            int count = (int)threads_for(&command.inputs[number], number, option);
+
+            if (count) {
+                hws_log(&hws_stderr, HWS_VERBOSE, "input %d gets -threads %d", number, count);
+                snprintf(counts[count], sizeof(counts[count]), "%d", count);
                 result[length++] = flag;
-                result[length++] = count;
+                result[length++] = counts[count];
             }
             number++;
         }
