@@ -105,6 +105,8 @@ static void claim_surfaces(Decoder *decoder, int surfaces)
     int64_t bytes = surfaces * surface_size(decoder);
     int index = decoder->gpu.device % MAX_GPUS;
 
+    if (!*decoder->gpu.uuid)
+        return;
     pthread_mutex_lock(&lock);
     totals[index] += bytes - decoder->claimed;
     decoder->claimed = bytes;
@@ -149,9 +151,10 @@ static int create_growing(CUvideodecoder *handle, const CUVIDDECODECREATEINFO *i
     small.ulNumDecodeSurfaces = decoder->format.ulNumDecodeSurfaces;
     if (decoder->outputs.asked)
         small.ulNumOutputSurfaces = 1;
-    if (!(result = hws_cuda.cuCtxGetDevice(&device)))
-        result = hws_gpu_get(&decoder->gpu, device, &hws_stderr) < 0 ? CUDA_ERROR_UNKNOWN : 0;
-    if (result || (result = real_cuvidCreateDecoder(&decoder->handle, &small))) {
+    /* Only the claims need to know the GPU. */
+    if (hws_cuda.cuCtxGetDevice(&device) || hws_gpu_get(&decoder->gpu, device, NULL) < 0)
+        decoder->gpu = (HwsGpu){ 0 };
+    if ((result = real_cuvidCreateDecoder(&decoder->handle, &small))) {
         free(decoder);
         return result;
     }

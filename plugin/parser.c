@@ -36,7 +36,8 @@ static int on_decode(void *opaque, CUVIDPICPARAMS *picture)
     HwsSurfaceMap *map = hws_decoder_map(parser->decoder);
     CUVIDPICPARAMS mapped = *picture; /* the parser may look at its own again */
 
-    if (map && !hws_map_picture(map, &mapped, parser->ffmpeg.CodecType))
+    /* Unmapped, this picture could overwrite one that FFmpeg has yet to read. */
+    if (!map || !hws_map_picture(map, &mapped, parser->ffmpeg.CodecType))
         return 0;
     return parser->ffmpeg.pfnDecodePicture(parser->ffmpeg.pUserData, &mapped);
 }

@@ -156,9 +156,10 @@ harm() {
 }
 
 stock_suffers_too() {
-    local function=$1 what=$2 number=0
+    local function=$1 what=$2 call
     shift 2
-    while [ "$(HWSIM_FAIL=$function:$((++number)) harm "$@")" != "$what" ]; do
+    for ((call = 1; ; call++)); do
+        [ "$(HWSIM_FAIL=$function:$call harm "$@")" != "$what" ] || return 0
         [ "$(logged ^injected)" != 0 ] || return 1
     done
 }
@@ -167,7 +168,7 @@ test_any_driver_call_may_fail_slow() {
     need_simulator
     local job=("${FF[@]}" -threads 1 "${CUDA[@]}" -i "$CLIP" -frames:v 2 -vf scale_cuda=160:90
         -c:v h264_nvenc -bf 0 -surfaces 2 -f null -) number=0 what function
-    while what=$(HWSIM_FAIL="*:$((++number))" harm "$HWSLIM_BIN" -o report=r,min_free=1MiB "${job[@]}")
+    while ((++number)); what=$(HWSIM_FAIL="*:$number" harm "$HWSLIM_BIN" -o report=r,min_free=1MiB "${job[@]}")
         function=$(sed -n 's/^injected: //p' "$HWSIM_LOG") && [ -n "$function" ]; do
         [ -z "$what" ] || stock_suffers_too "$function" "$what" "${job[@]}" ||
             fail "$what with call $number, $function, failing"
