@@ -109,6 +109,7 @@ $(LOAD): $(call objects,tools/load) $(call objects,tools) $(CORE) $(LIBNVENC) $(
 	$(call link_program,$(call rpath,../lib) $(call rpath,$(LIBDIR_FROM_BINDIR)) $(AV_LIBS))
 
 include $(SRC)/tests/tests.mak
+include $(SRC)/tests/fuzz/fuzz.mak
 include $(SRC)/bench/bench.mak
 include $(SRC)/packaging/packaging.mak
 

@@ -1,0 +1,53 @@
+/* The input is an ffmpeg command, with a NUL or a space after each argument. */
+#include "core/command.h"
+#include "tests/fuzz/fuzz.h"
+#include "tools/launcher/launcher.h"
+
+/* Every argument is still there, in order, and all that is new is "-threads:v N" before a -i. */
+static void require_only_threads_added(char **before, char **after)
+{
+    for (; *before; before++, after++) {
+        if (*after != *before) {
+            REQUIRE(!strcmp(after[0], "-threads:v") && strtol(after[1], NULL, 10) > 0);
+            REQUIRE(!strcmp(*before, "-i") || hws_starts_with(*before, "-i:"));
+            after += 2;
+        }
+        REQUIRE(*after == *before);
+    }
+    REQUIRE(!*after);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const int64_t counts[] = { HWS_AUTO, HWS_KEEP, HWS_MAX_DECODE_THREADS };
+    char *text = to_text(data, size), **argv = calloc(size + 3, sizeof(*argv)), **result;
+    HwsOptions options;
+    int argc = 1;
+
+    REQUIRE(argv);
+    argv[0] = strdup("ffmpeg");
+    for (const char *word = text; word <= text + size; word += strcspn(word, " ") + 1)
+        argv[argc++] = strndup(word, strcspn(word, " "));
+
+    REQUIRE((hws_command_check_devices(argv, false, &counting_log) < 0) == (errors_logged == 1));
+    hws_command_check_devices(argv, true, NULL);
+    hws_command_may_use_nvenc(argv);
+    hws_command_may_deinterlace(argv);
+    hws_options_init(&options);
+    for (int i = 0; i < HWS_COUNT(counts); i++) {
+        options.value[HWS_OPT_DECODE_THREADS] = counts[i];
+        result = apply_decode_threads(argv, &options);
+        REQUIRE(result || counts[i] > 0);
+        if (result)
+            require_only_threads_added(argv, result);
+        free(result);
+    }
+    for (size_t i = 1, offset = 0; argv[i]; offset += strlen(argv[i++]) + 1)
+        REQUIRE(!memcmp(argv[i], data + offset, strlen(argv[i])));
+
+    while (argc)
+        free(argv[--argc]);
+    free(argv);
+    free(text);
+    return 0;
+}
