@@ -25,7 +25,7 @@ static void load(void)
         return;
     }
 #define LOAD(name, suffix, parameters)                                                             \
-    hws_cuda.name = (int(*) parameters)find(library, #name suffix);
+    hws_cuda.name = (__typeof__(hws_cuda.name))find(library, #name suffix);
     HWS_CUDA_FUNCTIONS(LOAD)
 }
 

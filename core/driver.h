@@ -72,6 +72,7 @@ enum {
        void **, void **))
 
 typedef struct HwsCuda {
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are parts of a declaration */
 #define HWS_MEMBER(name, suffix, parameters) int(*name) parameters;
     HWS_CUDA_FUNCTIONS(HWS_MEMBER)
 #undef HWS_MEMBER

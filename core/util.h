@@ -10,7 +10,7 @@
 #define HWS_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define HWS_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define HWS_MAX(a, b) ((a) > (b) ? (a) : (b))
-#define HWS_PRINTF(format_index) __attribute__((format(printf, format_index, format_index + 1)))
+#define HWS_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 #define HWS_KIB INT64_C(1024)
 #define HWS_MIB (1024 * HWS_KIB)

@@ -39,7 +39,7 @@ static bool holds_marker(const struct dl_phdr_info *object, const char *name)
     if (!segment || segment->p_flags & PF_W || segment->p_filesz > MAX_SEGMENT)
         return false;
     start = name - ((uintptr_t)name - (object->dlpi_addr + segment->p_vaddr));
-    if (start != last_start || object->dlpi_subs != last_unloads) {
+    if (start && (start != last_start || object->dlpi_subs != last_unloads)) {
         last_result = memmem(start, segment->p_filesz, marker, sizeof(marker) - 1);
         last_start = start;
         last_unloads = object->dlpi_subs;

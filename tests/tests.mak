@@ -67,6 +67,6 @@ check: RUN_FLAGS =
 check-all: RUN_FLAGS = --slow
 check-gpu: RUN_FLAGS = --gpu
 check check-all check-gpu: tests
-	$(Q)FFMPEG='$(FFMPEG)' $(CHECK)/run $(RUN_FLAGS) $(if $(TESTS),'$(TESTS)')
+	$(Q)FFMPEG='$(FFMPEG)' $(CHECK)/run $(RUN_FLAGS) $(if $(value TESTS),'$(value TESTS)')
 
 .PHONY: hook-tests tests check check-all check-gpu

@@ -17,7 +17,7 @@
 
 /* An instance keeps real time if it loses no more than this, and a frame of a 5 fps output. */
 #define MAX_SLOWDOWN 0.02
-#define MAX_LAG (HWS_SECOND / 4)
+#define MAX_LAG 0.25 /* seconds */
 
 /* More than this, left over after the instances have gone, is another program's doing. */
 #define MAX_DRIFT (16 * HWS_MIB)
@@ -209,7 +209,7 @@ static void add_up_speed(const Watch *watch, Trial *trial)
         fps = (double)(end.frames - begin.frames) / seconds;
         speed = (double)(end.position - begin.position) / HWS_SECOND / seconds;
         trial->timed = true;
-        trial->real_time &= speed >= 1 - MAX_SLOWDOWN - (double)MAX_LAG / HWS_SECOND / seconds;
+        trial->real_time &= speed >= 1 - MAX_SLOWDOWN - MAX_LAG / seconds;
         trial->total_fps += fps;
         trial->total_speed += speed;
         trial->slowest_fps = fmin(trial->slowest_fps, fps);

@@ -20,9 +20,9 @@ typedef struct Worker {
 typedef struct Thread {
     Worker *worker;
     pthread_t id;
-    bool started, failure_told;
     Progress progress;
     atomic_int error;
+    bool started, failure_told;
 } Thread;
 
 static void *run_thread(void *opaque)
