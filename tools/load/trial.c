@@ -220,7 +220,7 @@ static void add_up_speed(const Watch *watch, Trial *trial)
     }
     trial->real_time &= trial->timed;
     if (!trial->timed)
-        trial->total_fps = trial->total_speed = NAN;
+        trial->total_fps = trial->total_speed = (double)NAN;
     else if (!trial->overlapped)
         trial->total_fps = (double)frames * HWS_SECOND / (double)(latest - earliest);
 }
@@ -267,8 +267,12 @@ int run_trial(Trial *trial, const Settings *settings, const Meter *meter, Setup 
 
     if (!watch)
         return hws_fail(&hws_stderr, -ENOMEM, "out of host memory");
-    *trial = (Trial){ instances,          .peak = HWS_UNKNOWN,  .host_memory = HWS_UNKNOWN,
-                      .slowest_fps = NAN, .slowest_speed = NAN, .cpu_load = HWS_UNKNOWN };
+    *trial = (Trial){ instances,
+                      .peak = HWS_UNKNOWN,
+                      .host_memory = HWS_UNKNOWN,
+                      .slowest_fps = (double)NAN,
+                      .slowest_speed = (double)NAN,
+                      .cpu_load = HWS_UNKNOWN };
     watch->settings = settings;
     watch->meter = meter;
     watch->trial = trial;
