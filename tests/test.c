@@ -106,6 +106,21 @@ void sim_fail(const char *what)
 
 enum { NOTICED = 10, TOLERATED, NOT_REACHED };
 
+#define FAILURE_LOG "failure.log"
+
+static bool was_logged(const char *text)
+{
+    FILE *file = fopen(FAILURE_LOG, "r");
+    bool found = false;
+    char line[256];
+
+    CHECK(file);
+    while (!found && fgets(line, sizeof(line), file))
+        found = hws_starts_with(line, text);
+    fclose(file);
+    return found;
+}
+
 static int fail_one_call(int (*scenario)(void), int number)
 {
     CUcontext current = NULL;
@@ -113,7 +128,8 @@ static int fail_one_call(int (*scenario)(void), int number)
     int ret;
 
     /* FFmpeg itself misuses the driver as it cleans up after some failures. */
-    setenv("HWSIM_LOG", "/dev/null", 1);
+    remove(FAILURE_LOG);
+    setenv("HWSIM_LOG", FAILURE_LOG, 1);
     snprintf(failure, sizeof(failure), "*:%d", number);
     sim_fail(failure);
     ret = scenario();
@@ -127,6 +143,10 @@ static int fail_one_call(int (*scenario)(void), int number)
     OK(hws_driver_init(NULL));
     OK(hws_cuda.cuCtxGetCurrent(&current));
     CHECK(!current);
+    /* libavcodec's NVENC stops closing if a push or pop fails, so get past LeakSanitizer. */
+    if (was_logged("encoder") &&
+        (was_logged("injected: cuCtxPush") || was_logged("injected: cuCtxPop")))
+        _exit(ret < 0 ? NOTICED : TOLERATED);
     return ret < 0 ? NOTICED : TOLERATED;
 }
 

@@ -49,7 +49,7 @@ test_seeking_and_looping() {
 }
 
 test_deinterlacing_in_the_decoder() {
-    same_output -c:v h264_cuvid -deint adaptive -i "$CHECK/clips/interlaced.mp4"
+    same_output -c:v h264_cuvid -surfaces 20 -deint adaptive -i "$CHECK/clips/interlaced.mp4"
     json report.json 'all(.decoders[]; .surfaces_used == .surfaces_asked)'
     # Any -deint leaves the parser to go round all its surfaces, as it does without hwslim.
     same_output -c:v h264_cuvid -deint weave -i "$CHECK/clips/interlaced.mp4"

@@ -1,4 +1,5 @@
 #include <dirent.h>
+#include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
 
@@ -345,9 +346,8 @@ static void check_rounds(int rounds)
            (int)(after.mappings - before.mappings), (int)(after.descriptors - before.descriptors));
     CHECK(llabs(after.gpu - before.gpu) <= 2 * HWS_MIB);
     CHECK(after.descriptors <= before.descriptors);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* they map as they go */
-    CHECK(after.mappings <= before.mappings);
-#endif
+    /* Sanitizers map as they go. */
+    CHECK(after.mappings <= before.mappings || dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path"));
     /* The real driver's heap is its own affair. */
     CHECK(!on_simulator() || after.heap - before.heap < 16 * HWS_KIB);
 }
