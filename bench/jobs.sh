@@ -6,6 +6,7 @@ HWSLIM_BIN=$BENCH/../bin/hwslim
 FFMPEG=${FFMPEG:-ffmpeg}
 CLIPS=${CLIPS:-$BENCH/clips}
 unset HWSLIM
+exec </dev/null
 
 # clip NAME: makes it if it is not there yet, and prints its path.
 clip() {
@@ -24,7 +25,7 @@ clip() {
     echo "$file"
 }
 
-FF=("$FFMPEG" -nostdin -v error)
+FF=("$FFMPEG" -v error)
 CUDA=(-stream_loop -1 -hwaccel cuda -hwaccel_output_format cuda)
 CAMERA_FILTER=fps=5,scale_cuda=1280:720,hwdownload,format=nv12
 FILM_FILTER=scale_cuda=1280:720:format=nv12,hwdownload,format=nv12

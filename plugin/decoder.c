@@ -1,8 +1,6 @@
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "core/gate.h"
 #include "plugin/decoder.h"
@@ -263,11 +261,7 @@ static int wrap_cuvidReconfigureDecoder(CUvideodecoder handle, CUVIDRECONFIGURED
     return result;
 }
 
-/*
- * FFmpeg carries on after a failed picture, and those that refer to it would come out wrong. So the
- * decoder refuses all further work, and an ffmpeg command is ended as an operator would end it:
- * its files get closed, and whatever restarts it finds out.
- */
+/* FFmpeg carries on after a failed picture, and those that refer to it would come out wrong. */
 static void give_up(Decoder *decoder, int result)
 {
     if (atomic_exchange(&decoder->failure, result))
@@ -278,8 +272,7 @@ static void give_up(Decoder *decoder, int result)
             decoder->gpu.device,
             result == HWS_CUDA_OUT_OF_MEMORY ? "is out of memory" : "refuses a request",
             decoder->format.ulWidth, decoder->format.ulHeight, hws_cuda_error_name(result));
-    if (hws_process()->is_ffmpeg)
-        kill(getpid(), SIGTERM);
+    hws_process_end_ffmpeg();
 }
 
 /* After a failure to get a surface: waits and says to try again, or gives up. */
@@ -318,6 +311,8 @@ static int enter(Decoder *decoder, CUVIDPICPARAMS *picture, int surface)
         grow(decoder, surface + 1);
         pthread_rwlock_rdlock(&decoder->lock);
     }
+    if (decoder->failure)
+        hws_process_end_ffmpeg();
     return decoder->failure;
 }
 

@@ -1,11 +1,17 @@
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
 
 #include "core/command.h"
 #include "core/context.h"
 #include "core/mps.h"
 #include "plugin/process.h"
 #include "plugin/report.h"
+
+/* With -nostdin, ffmpeg 7.1.1 ignores a first SIGTERM. A second one interrupts its reading. */
+#define SECOND_SIGNAL_DELAY (2 * HWS_SECOND)
 
 static HwsProcess process;
 static char **ffmpeg_argv;
@@ -40,6 +46,16 @@ const HwsProcess *hws_process(void)
 
     pthread_once(&once, initialize);
     return &process;
+}
+
+void hws_process_end_ffmpeg(void)
+{
+    static _Atomic int64_t next; /* when a signal is due: at once, once more, then never */
+    int64_t due = next, now = hws_now();
+
+    if (ffmpeg_argv && now >= due &&
+        atomic_compare_exchange_strong(&next, &due, due ? INT64_MAX : now + SECOND_SIGNAL_DELAY))
+        kill(getpid(), SIGTERM);
 }
 
 /* glibc hands constructors main()'s arguments. Any other program waits until it uses CUDA. */

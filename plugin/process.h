@@ -16,4 +16,10 @@ typedef struct HwsProcess {
 /* Reads the environment at the first call. Thread-safe. */
 const HwsProcess *hws_process(void);
 
+/*
+ * End an ffmpeg command as an operator would: its files get closed, and whatever restarts it finds
+ * out. Call it again while ffmpeg carries on. Other programs are left running. Thread-safe.
+ */
+void hws_process_end_ffmpeg(void);
+
 #endif

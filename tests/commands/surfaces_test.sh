@@ -119,6 +119,15 @@ test_growth_that_stays_impossible_fails_without_a_wrong_picture() {
     exits 1 grep -vxFf right got
 }
 
+test_a_live_job_ends_when_its_decoder_gives_up() {
+    need_simulator
+    "${FF[@]}" -stream_loop 299 -i "$CLIP" -c copy long.mp4
+    HWSIM_FAIL=cuvidReconfigureDecoder:2-=999 exits nonzero timeout -s KILL 60 \
+        "$HWSLIM_BIN" "${FF[@]}" -re -threads 1 -hwaccel cuda -i long.mp4 -f null -
+    has err 'so decoding stops'
+    [ $SECONDS -lt 60 ]
+}
+
 test_too_many_surfaces_are_blamed_on_the_threads() {
     exits 0 hwslim "${FF[@]}" -threads 16 -hwaccel cuda -i "$CHECK/clips/refs16.mp4" -f null -
     [ -s err ] || skip "this FFmpeg or driver takes the request"

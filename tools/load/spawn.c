@@ -101,6 +101,9 @@ static void add_command(Line *line, const Settings *settings, Setup setup, int n
     else
         for (char **word = settings->command + 1; *word; word++)
             add_numbered(line, *word, number);
+    /* With -nostdin, ffmpeg 7.1.1 ignores SIGTERM. The last word counts, and the input is empty. */
+    if (hws_command_is_ffmpeg(path) && has_option(settings->command, "nostdin"))
+        add(line, "-stdin");
 }
 
 static void add_worker(Line *line, const Settings *settings, Setup setup, int count)
