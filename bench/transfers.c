@@ -130,6 +130,7 @@ int main(void)
     static Bench benches[HWS_COUNT(heights)];
     HwsJson json = { .file = stdout };
 
+    av_log_set_level(AV_LOG_WARNING);
     hws_json_open(&json, NULL, '[');
     for (int i = 0; i < HWS_COUNT(heights); i++) {
         set_up(&benches[i], heights[i] * 16 / 9, heights[i]);
