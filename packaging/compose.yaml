@@ -25,11 +25,11 @@ x-job: &job
 services:
   front:
     <<: *job
-    command: [ffmpeg, -nostdin, -y, -hwaccel, cuda, -hwaccel_output_format, cuda, -i, "${FRONT_URL:?}",
+    command: [ffmpeg, -y, -hwaccel, cuda, -hwaccel_output_format, cuda, -i, "${FRONT_URL:?}",
               -vf, "fps=1,scale_cuda=1280:720,hwdownload,format=nv12", -update, "1", /snapshots/front.jpg]
   back:
     <<: *job
-    command: [ffmpeg, -nostdin, -y, -hwaccel, cuda, -hwaccel_output_format, cuda, -i, "${BACK_URL:?}",
+    command: [ffmpeg, -y, -hwaccel, cuda, -hwaccel_output_format, cuda, -i, "${BACK_URL:?}",
               -vf, "fps=1,scale_cuda=1280:720,hwdownload,format=nv12", -update, "1", /snapshots/back.jpg]
   mps:
     <<: *job

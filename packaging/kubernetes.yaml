@@ -33,7 +33,7 @@ spec:
       containers:
         - name: ffmpeg
           image: hwslim:0.1.0 # built from packaging/Dockerfile
-          args: [ffmpeg, -nostdin, -y, -hwaccel, cuda, -hwaccel_output_format, cuda, -i, $(URL),
+          args: [ffmpeg, -y, -hwaccel, cuda, -hwaccel_output_format, cuda, -i, $(URL),
                  -vf, "fps=1,scale_cuda=1280:720,hwdownload,format=nv12", -update, "1", /snapshots/front.jpg]
           env:
             - name: URL

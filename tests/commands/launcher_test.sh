@@ -124,6 +124,15 @@ test_inputs_in_real_time_get_one_thread() {
         "-re ${CUDA[*]} -threads:v 1 -i a ${CUDA[*]} -threads:v 3 -i b -map 0 -map 1 -vf hwdownload c"
 }
 
+test_nvenc_gets_the_surfaces_of_the_lost_threads_back() {
+    local cpus tail=(-i a -vf scale_cuda=8:8 -c:v h264_nvenc b)
+    cpus=$(env -u OMP_NUM_THREADS nproc)
+    [ "$cpus" -gt 1 ] || skip "with one CPU, FFmpeg has no threads to lose"
+    equal "$(passed_on -re "${CUDA[@]}" "${tail[@]}")" \
+        "-re ${CUDA[*]} -threads:v 1 -extra_hw_frames $((cpus < 8 ? cpus : 8)) ${tail[*]}"
+    unchanged -extra_hw_frames 4 "${CUDA[@]}" "${tail[@]}"
+}
+
 test_other_commands_keep_their_threads() {
     unchanged -threads 2 "${CUDA[@]}" -i a -vf scale_cuda=8:8 b
     unchanged "${CUDA[@]}" -i a -c:v h264_nvenc b

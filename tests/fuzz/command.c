@@ -3,16 +3,16 @@
 #include "tests/fuzz/fuzz.h"
 #include "tools/launcher/launcher.h"
 
-/* Every argument is still there, in order, and all that is new is "-threads:v N" before a -i. */
+/* Every argument is still there, in order, and all that is new is our two options before a -i. */
 static void require_only_threads_added(char **before, char **after)
 {
     for (; *before; before++, after++) {
-        if (*after != *before) {
-            REQUIRE(!strcmp(after[0], "-threads:v") && strtol(after[1], NULL, 10) > 0);
+        while (*after != *before) {
+            REQUIRE(!strcmp(after[0], "-threads:v") || !strcmp(after[0], "-extra_hw_frames"));
+            REQUIRE(strtol(after[1], NULL, 10) > 0);
             REQUIRE(!strcmp(*before, "-i") || hws_starts_with(*before, "-i:"));
             after += 2;
         }
-        REQUIRE(*after == *before);
     }
     REQUIRE(!*after);
 }

@@ -28,7 +28,7 @@ static const char usage[] =
     "  wrap     write ffmpeg and ffprobe scripts for programs that take only a path\n"
     "\n"
     "Example:\n"
-    "  hwslim ffmpeg -hwaccel cuda -hwaccel_output_format cuda -i in.mp4 -c:v h264_nvenc out.mp4\n";
+    "  hwslim ffmpeg -hwaccel cuda -i in.mp4 -c:v h264_nvenc out.mp4\n";
 
 static int options_main(int argc, char **argv, const HwsOptions *options)
 {

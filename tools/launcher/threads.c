@@ -6,6 +6,7 @@
  * inputs that go straight into a CUDA filter, which would refuse software frames anyway.
  */
 #include <errno.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,12 +18,16 @@
 /* With fewer, NVDEC idles while FFmpeg fetches a picture, which slows a job that runs flat out. */
 #define UNPACED_THREADS 3
 
+/* The most threads and spare surfaces with which any stream stays within NVDEC's 32. */
+#define MAX_HEADROOM 9
+
 typedef struct Input {
     int index;           /* of its -i in argv */
     bool cuda;           /* decoded with -hwaccel cuda */
     bool cuda_frames;    /* and its frames stay on the GPU */
     bool no_fallback;    /* and a filter takes nothing else */
     bool mixed;          /* its streams are treated differently, or -hwaccel is auto */
+    bool has_spares;     /* the user gave -extra_hw_frames */
     bool paced;          /* it comes no faster than real time */
     const char *threads; /* the user's count */
 } Input;
@@ -30,7 +35,7 @@ typedef struct Input {
 typedef struct Command {
     Input *inputs;
     int count;
-    bool doubtful;
+    bool doubtful, may_use_nvenc;
 } Command;
 
 /* Whether the first filter of a chain that looks at pixels needs them on the GPU. */
@@ -129,6 +134,8 @@ static void read_inputs(Command *command, char **argv)
             input.cuda_frames = !strcmp(argument.value, "cuda") && covers_all_video(&argument);
         } else if (hws_argument_is(&argument, "threads") && *argument.specifier != 'a') {
             input.threads = argument.value;
+        } else if (hws_argument_is(&argument, "extra_hw_frames")) {
+            input.has_spares = true;
         } else if (hws_argument_is(&argument, "re readrate")) {
             input.paced = !argument.value || strtod(argument.value, NULL) > 0;
         } else if (hws_argument_is(&argument, "i") || !argument.name) {
@@ -156,19 +163,52 @@ static void read_filters(const Command *command, char **argv)
 }
 
 /* The count to give an input, or 0 to leave it. */
-static int64_t threads_for(const Input *input, int number, int64_t option)
+static int threads_for(const Command *command, int number, int64_t option)
 {
+    const Input *input = &command->inputs[number];
+
     if (!input->cuda || input->mixed)
         return 0;
     if (!input->threads && option > 0)
-        return option;
-    if (!input->threads && option == HWS_AUTO && input->cuda_frames && input->no_fallback)
+        return (int)option;
+    if (!input->threads && option == HWS_AUTO && input->cuda_frames && input->no_fallback &&
+        !(input->has_spares && command->may_use_nvenc))
         return input->paced ? 1 : UNPACED_THREADS;
     if (!input->threads || strcmp(input->threads, "1") != 0)
         hws_log(&hws_stderr, HWS_VERBOSE,
                 "input %d keeps %s thread count; -threads 1 before its -i would save GPU memory",
                 number, input->threads ? "its own" : "FFmpeg's");
     return 0;
+}
+
+/*
+ * Each thread brings a surface, and NVENC may depend on those: FFmpeg 5.1 and unsafe_output hand it
+ * the decoder's own. So "auto" asks for the lost ones again, which costs nothing until they are
+ * used.
+ */
+static int spares_for(const Command *command, int threads, int64_t option)
+{
+    cpu_set_t cpus;
+    int count = sched_getaffinity(0, sizeof(cpus), &cpus) ? MAX_HEADROOM : CPU_COUNT(&cpus);
+    int stock = count > 1 ? count + 1 : 1;
+
+    if (!threads || option != HWS_AUTO || !command->may_use_nvenc)
+        return 0;
+    return HWS_MAX(HWS_MIN(stock, MAX_HEADROOM) - threads, 0);
+}
+
+/* Returns how many words it added: none for a value of 0. */
+static int add_option(char **words, char *flag, int value, int input)
+{
+    static char numbers[HWS_MAX_DECODE_THREADS + 1][12];
+
+    if (!value)
+        return 0;
+    hws_log(&hws_stderr, HWS_VERBOSE, "input %d gets %s %d", input, flag, value);
+    snprintf(numbers[value], sizeof(numbers[value]), "%d", value);
+    words[0] = flag;
+    words[1] = numbers[value];
+    return 2;
 }
 
 static bool can_honour(const Command *command)
@@ -181,16 +221,16 @@ static bool can_honour(const Command *command)
 
 char **apply_decode_threads(char **argv, const HwsOptions *options)
 {
-    static char flag[] = "-threads:v", counts[HWS_MAX_DECODE_THREADS + 1][4];
+    static char threads_flag[] = "-threads:v", spares_flag[] = "-extra_hw_frames";
     int64_t option = options->value[HWS_OPT_DECODE_THREADS];
     int argc = 0, length = 0, number = 0;
-    Command command = { 0 };
+    Command command = { .may_use_nvenc = hws_command_may_use_nvenc(argv) };
     char **result;
 
     while (argv[argc])
         argc++;
     command.inputs = calloc(argc + 1, sizeof(*command.inputs));
-    result = calloc(2 * (size_t)argc + 1, sizeof(*result));
+    result = calloc(3 * (size_t)argc + 1, sizeof(*result));
     if (!command.inputs || !result) {
         hws_log(&hws_stderr, HWS_ERROR, "out of host memory");
         goto fail;
@@ -212,14 +252,11 @@ char **apply_decode_threads(char **argv, const HwsOptions *options)
 
     for (int i = 0; i < argc; i++) {
         if (number < command.count && command.inputs[number].index == i) {
-            int count = (int)threads_for(&command.inputs[number], number, option);
+            int threads = threads_for(&command, number, option);
 
-            if (count) {
-                hws_log(&hws_stderr, HWS_VERBOSE, "input %d gets -threads %d", number, count);
-                snprintf(counts[count], sizeof(counts[count]), "%d", count);
-                result[length++] = flag;
-                result[length++] = counts[count];
-            }
+            length += add_option(result + length, threads_flag, threads, number);
+            length += add_option(result + length, spares_flag,
+                                 spares_for(&command, threads, option), number);
             number++;
         }
         result[length++] = argv[i];
