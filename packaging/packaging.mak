@@ -18,8 +18,8 @@ $(O)/obj/%: $(SRC)/%.in config.mak $(SRC)/VERSION
 # The man page takes its options from the manual's table.
 $(O)/obj/doc/options.man: $(SRC)/doc/options.md
 	@mkdir -p $(@D)
-	$(Q)sed -nE 's/-/\\-/g; s/`([^`]*)`/\\fB\1\\fR/g; \
-		/^## The options/,/^## [^T]/ s/^\| (\\fB[^|]*) \| ([^|]*) \| (.*) \|$$/.TP\n\1 (default: \2)\n\3/p' $< >$@
+	$(Q)sed -nE -e 's/-/\\-/g; s/`([^`]*)`/\\fB\1\\fR/g' \
+		-e '/^## The options/,/^## [^T]/ s/^\| (\\fB[^|]*) \| ([^|]*) \| (.*) \|$$/.TP\n\1 (default: \2)\n\3/p' $< >$@
 
 $(O)/obj/doc/hwslim.1: $(SRC)/doc/hwslim.1.in $(O)/obj/doc/options.man config.mak $(SRC)/VERSION
 	$(call fill_in,-e '/^@OPTIONS@/{r $(O)/obj/doc/options.man' -e 'd}')
