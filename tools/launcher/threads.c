@@ -183,8 +183,7 @@ static int threads_for(const Command *command, int number, int64_t option)
 
 /*
  * Each thread brings a surface, and NVENC may depend on those: FFmpeg 5.1 and unsafe_output hand it
- * the decoder's own. So "auto" asks for the lost ones again, which costs nothing until they are
- * used.
+ * the decoder's own. So "auto" asks for the lost ones again; they cost nothing until used.
  */
 static int spares_for(const Command *command, int threads, int64_t option)
 {
