@@ -92,6 +92,14 @@ test_failures_are_grouped_by_cause() {
         ["crash", 1, "Segmentation fault", "other", 2, "\"oops\""]'
 }
 
+test_an_instance_that_carries_on_without_memory_has_failed() {
+    load 1 -n 1 -t 1h -- sh -c 'echo CUDA_ERROR_OUT_OF_MEMORY >&2; exec sleep 1000'
+    json out '[.setups.hwslim.result.failures[].cause] == ["memory"]'
+    on_simulator || return 0
+    HWSIM_FAIL=cuMemAlloc_v2:1- load 1 -n 1 --timeout 20 -- "${CAMERA[@]}"
+    json out '[.setups.hwslim.result.failures[].cause] == ["memory"]'
+}
+
 test_a_busy_gpu_is_refused_and_a_disturbed_one_noted() {
     need_simulator
     "$STANDIN" hold >holder &

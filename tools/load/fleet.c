@@ -97,6 +97,12 @@ static void take_message(Fleet *fleet, Child *child, const char *line)
     if (child->cause || !hws_starts_with(child->message, "hwslim"))
         if (strcmp(line, "Conversion failed!") != 0)
             snprintf(child->message, sizeof(child->message), "%s", line);
+    /* ffmpeg may carry on without the GPU, or for ever without a frame. Neither is a success. */
+    if (child->cause && child->count == 1) {
+        instance_fail(child->instances, child->cause, child->message);
+        if (child->pid)
+            kill(-child->pid, SIGTERM);
+    }
 }
 
 /* The worker adds the keys instance, encoder and failure to those of ffmpeg. */
@@ -168,8 +174,7 @@ static void settle_child(const Fleet *fleet, Child *child, int status)
         snprintf(text, sizeof(text), "%s", strsignal(WTERMSIG(status)));
     for (Instance *instance = child->instances; instance < child->instances + child->count;
          instance++) {
-        /* ffmpeg may carry on without the GPU and end well, which is no success. */
-        if (child->cause && (child->count == 1 || (status && !asked)))
+        if (child->cause && status && !asked)
             instance_fail(instance, child->cause, child->message);
         else if (child->killed)
             instance_fail(instance, CAUSE_TIMEOUT, "did not end when it was asked to");
