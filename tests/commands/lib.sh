@@ -7,7 +7,8 @@ trap 'kill $(jobs -p) 2>/dev/null || :' EXIT
 STANDIN=$CHECK/helpers/standin
 CUDA=(-hwaccel cuda -hwaccel_output_format cuda)
 SCALE=scale_cuda=160:90,hwdownload,format=nv12
-FF=("$FFMPEG" -nostdin -y -v error)
+# Input is empty already, and with -nostdin, ffmpeg 7.1.1 would outlive the SIGTERM above.
+FF=("$FFMPEG" -y -v error)
 
 hwslim() {
     "$HWSLIM_BIN" "$@"
