@@ -24,6 +24,12 @@ enum {
     HWS_ATTRIBUTE_THREADS_PER_MULTIPROCESSOR = 39,
 };
 
+/* The most decode surfaces that NVDEC allows. */
+#define HWS_MAX_SURFACES 32
+
+/* The driver rounds a large allocation up to a multiple of this. */
+#define HWS_GRANULE (2 * HWS_MIB)
+
 /* Name, suffix of the symbol, parameters. Every driver since CUDA 10 has them all. */
 #define HWS_CUDA_FUNCTIONS(X)                                                                      \
     X(cuInit, "", (unsigned))                                                                      \

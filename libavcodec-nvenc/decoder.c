@@ -4,7 +4,6 @@
 
 /* libavcodec adds these to what a stream needs, for frames that the caller holds. */
 #define SPARE_SURFACES 3
-#define MAX_SURFACES 32
 
 static bool can_use_cuda(const AVCodec *codec)
 {
@@ -36,10 +35,10 @@ int hwslim_decoder_attach(AVCodecContext *decoder, AVBufferRef *device, int queu
         return AVERROR(EINVAL);
     if (avcodec_is_open(decoder))
         return hws_fail(log, AVERROR(EINVAL), "attach the device before the decoder is opened");
-    if (queue < 0 || (frames_hold_surfaces(decoder) && queue > MAX_SURFACES))
+    if (queue < 0 || (frames_hold_surfaces(decoder) && queue > HWS_MAX_SURFACES))
         return hws_fail(log, AVERROR(EINVAL),
                         "a queue of %d frames does not fit NVDEC's %d surfaces", queue,
-                        MAX_SURFACES);
+                        HWS_MAX_SURFACES);
     if (decoder->codec && !can_use_cuda(decoder->codec))
         return hws_fail(log, HWSLIM_ERROR_UNSUPPORTED, "the decoder %s cannot use NVDEC",
                         decoder->codec->name);

@@ -4,8 +4,6 @@
 #include <libavutil/imgutils.h>
 #include <libavutil/mem.h>
 
-#define GRANULE (2 * HWS_MIB)
-
 typedef struct Pool {
     AVBufferRef *device;
     CUcontext context;
@@ -17,7 +15,7 @@ typedef struct Pool {
 /* What the driver takes for an allocation: it packs only small ones. */
 static int64_t cost_of(int64_t size)
 {
-    return size > GRANULE / 2 ? FFALIGN(size, GRANULE) : size;
+    return size > HWS_GRANULE / 2 ? FFALIGN(size, HWS_GRANULE) : size;
 }
 
 static int allocate(const Pool *pool, CUdeviceptr *address, int64_t size)
@@ -115,8 +113,9 @@ static int fill_frames(AVBufferRef *reference, CUcontext context, int64_t budget
                         "a budget of %" PRId64 " bytes holds no frame: one takes %" PRId64, budget,
                         cost_of(stride));
     if (up_front)
-        capacity =
-            (budget < GRANULE ? FFMIN(budget, GRANULE / 2) : budget / GRANULE * GRANULE) / stride;
+        capacity = (budget < HWS_GRANULE ? FFMIN(budget, HWS_GRANULE / 2)
+                                         : budget / HWS_GRANULE * HWS_GRANULE) /
+                   stride;
     else
         capacity = budget / cost_of(stride);
 

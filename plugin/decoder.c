@@ -185,8 +185,9 @@ static int create_fixed(CUvideodecoder *handle, CUVIDDECODECREATEINFO *info)
 static int wrap_cuvidCreateDecoder(CUvideodecoder *handle, CUVIDDECODECREATEINFO *info)
 {
     static atomic_flag told = ATOMIC_FLAG_INIT;
+    bool grows = hws_decoder_grows();
 
-    if (wants_growth() && !hws_decoder_grows()) {
+    if (wants_growth() && !grows) {
         bool asked = hws_options_given(&hws_process()->options, HWS_OPT_DECODE_SURFACES);
         if (!atomic_flag_test_and_set(&told))
             hws_log(&hws_stderr, asked ? HWS_ERROR : HWS_VERBOSE,
@@ -196,7 +197,7 @@ static int wrap_cuvidCreateDecoder(CUvideodecoder *handle, CUVIDDECODECREATEINFO
             return HWS_CUDA_INVALID_VALUE;
     }
     /* Over the limit, a refusal now lets FFmpeg decode in software, and one later would not. */
-    if (!hws_decoder_grows() || info->CodecType == cudaVideoCodec_JPEG ||
+    if (!grows || info->CodecType == cudaVideoCodec_JPEG ||
         info->DeinterlaceMode != cudaVideoDeinterlaceMode_Weave || info->ulNumDecodeSurfaces < 1 ||
         info->ulNumDecodeSurfaces > HWS_MAX_SURFACES)
         return create_fixed(handle, info);

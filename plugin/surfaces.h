@@ -13,9 +13,6 @@
 
 #include <ffnvcodec/dynlink_nvcuvid.h>
 
-/* The most that NVDEC allows. */
-#define HWS_MAX_SURFACES 32
-
 /* The highest surface below limit that a picture writes or reads, or -1. */
 int hws_picture_highest(CUVIDPICPARAMS *picture, cudaVideoCodec codec, int limit);
 

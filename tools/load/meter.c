@@ -4,8 +4,6 @@
 #include "core/mps.h"
 #include "tools/load/load.h"
 
-#define GRANULE (2 * HWS_MIB)
-
 static int64_t count_processes(const Meter *meter, const Settings *settings)
 {
     int64_t count = hws_nvml_processes(&meter->gpu).count;
@@ -64,7 +62,7 @@ static int hold_memory(int64_t leave)
     if ((int64_t)free < leave)
         return hws_fail(&hws_stderr, -ENOMEM, "--free asks for %d MiB, and only %d MiB is free",
                         hws_mib(leave), hws_mib((int64_t)free));
-    free = (free - (size_t)leave) / GRANULE * GRANULE;
+    free = (free - (size_t)leave) / HWS_GRANULE * HWS_GRANULE;
     return free ? HWS_CU(&hws_stderr, cuMemAlloc, &held, free) : 0;
 }
 
