@@ -1,5 +1,5 @@
 /*
- * Which decode surfaces a picture names, and which ones the pictures of NVIDIA's parser should get.
+ * Which decode surfaces the pictures of NVIDIA's parser get.
  *
  * The parser behind the *_cuvid decoders cycles through all its surfaces, unless it is told to use
  * the lowest. But then it reuses one as soon as it has announced the picture, while FFmpeg queues
@@ -9,12 +9,7 @@
 #ifndef PLUGIN_SURFACES_H
 #define PLUGIN_SURFACES_H
 
-#include "core/driver.h"
-
-#include <ffnvcodec/dynlink_nvcuvid.h>
-
-/* The highest surface below limit that a picture writes or reads, or -1. */
-int hws_picture_highest(CUVIDPICPARAMS *picture, cudaVideoCodec codec, int limit);
+#include "plugin/picture.h"
 
 /* Whether every surface number in this codec's pictures is known to hws_map_picture(). */
 bool hws_map_supports(cudaVideoCodec codec);

@@ -1,0 +1,19 @@
+/* Which decode surfaces a picture names. */
+#ifndef PLUGIN_PICTURE_H
+#define PLUGIN_PICTURE_H
+
+#include "core/driver.h"
+
+#include <ffnvcodec/dynlink_nvcuvid.h>
+
+/* Gets a surface number, and returns the one to put in its place. */
+typedef int HwsVisitor(void *opaque, int number);
+
+/* Visit the surfaces that a picture names apart from its own. Unused ones are -1 or 255. */
+void hws_picture_visit(CUVIDPICPARAMS *picture, cudaVideoCodec codec, HwsVisitor *visitor,
+                       void *opaque);
+
+/* The highest surface below limit that a picture writes or reads, or -1. */
+int hws_picture_highest(CUVIDPICPARAMS *picture, cudaVideoCodec codec, int limit);
+
+#endif
