@@ -6,6 +6,7 @@
 #include "plugin/hook.h"
 #include "plugin/process.h"
 #include "plugin/report.h"
+#include "plugin/staging.h"
 
 static int (*real_cuInit)(unsigned);
 static int (*real_cuDeviceGet)(CUdevice *, int);
@@ -159,6 +160,9 @@ static int wrap_cuCtxCreate_v2(CUcontext *handle, unsigned flags, CUdevice devic
         return to_result(ret);
     }
     *handle = left_current = hws_context_handle(context);
+    /* Another program may have page-locked frames, and count on their copies not to wait. */
+    if (process->is_ffmpeg)
+        hws_staging_join(*handle);
     if (opening)
         opening->has_context = true;
     hws_context_footprint(context, &footprint);
@@ -190,6 +194,7 @@ static int wrap_cuCtxDestroy_v2(CUcontext handle)
         left_current = NULL;
         hws_cuda_leave(0, &hws_stderr);
     }
+    hws_staging_leave(handle);
     if ((ret = hws_context_release(&context, &last, &hws_stderr)) == 0)
         hws_report_context_end(&last);
     return to_result(ret);

@@ -22,7 +22,7 @@ static HwsLookup *next_dlsym(void)
 static const HwsHook *find_hook(const char *name)
 {
     static const HwsHook *const tables[] = { hws_cuda_hooks, hws_decoder_hooks, hws_parser_hooks,
-                                             hws_encoder_hooks };
+                                             hws_encoder_hooks, hws_staging_hooks };
 
     for (int i = 0; i < HWS_COUNT(tables); i++)
         for (const HwsHook *hook = tables[i]; hook->name; hook++)

@@ -17,7 +17,8 @@ typedef struct HwsHook {
     }
 
 /* Each ends with a NULL name. */
-extern const HwsHook hws_cuda_hooks[], hws_decoder_hooks[], hws_parser_hooks[], hws_encoder_hooks[];
+extern const HwsHook hws_cuda_hooks[], hws_decoder_hooks[], hws_parser_hooks[], hws_encoder_hooks[],
+    hws_staging_hooks[];
 
 typedef void *HwsLookup(void *handle, const char *name);
 

@@ -270,6 +270,8 @@ static int queue_copy(const CUDA_MEMCPY2D *c, CUstream stream)
         !resolve(&copy.to, &copy, c->dstMemoryType, c->dstHost, c->dstDevice, c->dstArray,
                  c->dstXInBytes, c->dstY))
         return VIOLATION(INVALID_VALUE, "a bad pitch, or out of bounds");
+    if (copy.from.pageable || copy.to.pageable)
+        sim_log("pageable: %s", copy.to.pageable ? "download" : "upload");
     if (copy.from.pageable) {
         Copy early = {
             copy.from, { malloc(copy.width * copy.height), copy.width }, copy.width, copy.height

@@ -1,0 +1,16 @@
+/*
+ * Uploads and downloads by way of page-locked buffers.
+ *
+ * FFmpeg's frames are in ordinary memory. The driver copies those itself, and meanwhile holds up
+ * every other thread that uses the context. Here the CPU's part is done outside the driver.
+ */
+#ifndef PLUGIN_STAGING_H
+#define PLUGIN_STAGING_H
+
+#include "core/driver.h"
+
+/* Count a user of a context in, and out again while the context still exists. Thread-safe. */
+void hws_staging_join(CUcontext context);
+void hws_staging_leave(CUcontext context);
+
+#endif
