@@ -8,6 +8,7 @@
 #include "plugin/outputs.h"
 #include "plugin/process.h"
 #include "plugin/report.h"
+#include "plugin/reuse.h"
 
 /* Long enough for a job that is starting to shrink its context, or for one to end. */
 #define GROWTH_PATIENCE (3 * HWS_SECOND)
@@ -21,6 +22,7 @@ typedef struct Decoder {
     cudaVideoSurfaceFormat output_format;
     int pixel_bits;
     HwsSurfaceMap map; /* belongs to the parser's thread */
+    HwsReuse *reuse;   /* may be NULL */
     struct Decoder *next;
 
     /* Driver calls share this lock; reconfiguring takes it alone. */
@@ -136,6 +138,8 @@ static void describe(Decoder *decoder, const CUVIDDECODECREATEINFO *info)
     memcpy(&decoder->format.target_rect, &info->target_rect, sizeof(info->target_rect));
 }
 
+static HwsSubmit decode;
+
 static int create_growing(CUvideodecoder *handle, const CUVIDDECODECREATEINFO *info)
 {
     Decoder *decoder = calloc(1, sizeof(*decoder));
@@ -158,6 +162,7 @@ static int create_growing(CUvideodecoder *handle, const CUVIDDECODECREATEINFO *i
     }
     decoder->lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     pthread_mutex_init(&decoder->output_lock, NULL);
+    decoder->reuse = hws_reuse_new(info, decode, decoder);
     claim_surfaces(decoder, spare_surfaces(decoder));
 
     pthread_rwlock_wrlock(&list_lock);
@@ -223,6 +228,7 @@ static int wrap_cuvidDestroyDecoder(CUvideodecoder handle)
                                                 (int)decoder->format.ulHeight, decoder->asked, used,
                                                 saved * surface_size(decoder) });
         hws_outputs_free(&decoder->outputs);
+        hws_reuse_free(decoder->reuse);
         pthread_mutex_destroy(&decoder->output_lock);
         pthread_rwlock_destroy(&decoder->lock);
         free(decoder);
@@ -317,17 +323,26 @@ static int enter(Decoder *decoder, CUVIDPICPARAMS *picture, int surface)
     return decoder->failure;
 }
 
+static int decode(void *opaque, CUVIDPICPARAMS *picture)
+{
+    Decoder *decoder = opaque;
+    int result = enter(decoder, picture, 0);
+
+    if (!result)
+        result = real_cuvidDecodePicture(decoder->handle, picture);
+    pthread_rwlock_unlock(&decoder->lock);
+    return result;
+}
+
 static int wrap_cuvidDecodePicture(CUvideodecoder handle, CUVIDPICPARAMS *picture)
 {
     Decoder *decoder = find(handle);
-    int result;
 
     if (!decoder)
         return real_cuvidDecodePicture(handle, picture);
-    if (!(result = enter(decoder, picture, 0)))
-        result = real_cuvidDecodePicture(handle, picture);
-    pthread_rwlock_unlock(&decoder->lock);
-    return result;
+    if (decoder->reuse && !decoder->failure)
+        return hws_reuse_decode(decoder->reuse, picture);
+    return decode(decoder, picture);
 }
 
 static int map_copy(Decoder *decoder, int surface, CUdeviceptr *pixels, unsigned *pitch,
@@ -360,6 +375,8 @@ static int wrap_cuvidMapVideoFrame64(CUvideodecoder handle, int surface, CUdevic
 
     if (!decoder)
         return real_cuvidMapVideoFrame64(handle, surface, pixels, pitch, params);
+    if (decoder->reuse && (result = hws_reuse_locate(decoder->reuse, &surface)))
+        return result;
     do {
         if (!(result = enter(decoder, NULL, surface)))
             result = decoder->outputs.asked
@@ -369,6 +386,8 @@ static int wrap_cuvidMapVideoFrame64(CUvideodecoder handle, int surface, CUdevic
     } while (result == HWS_CUDA_OUT_OF_MEMORY && !decoder->failure &&
              try_again(decoder, result, deadline));
     hws_map_read(&decoder->map, surface);
+    if (decoder->reuse && !result)
+        hws_reuse_mapped(decoder->reuse, surface, *pixels);
     return result;
 }
 
@@ -381,6 +400,9 @@ static int wrap_cuvidUnmapVideoFrame64(CUvideodecoder handle, CUdeviceptr pixels
         return real_cuvidUnmapVideoFrame64(handle, pixels);
     pthread_rwlock_rdlock(&decoder->lock);
     pthread_mutex_lock(&decoder->output_lock);
+    /* First, since the next frame to be mapped may be given the same address. */
+    if (decoder->reuse)
+        hws_reuse_unmapped(decoder->reuse, pixels);
     result = decoder->outputs.asked ? hws_outputs_return(&decoder->outputs, pixels)
                                     : real_cuvidUnmapVideoFrame64(handle, pixels);
     pthread_mutex_unlock(&decoder->output_lock);

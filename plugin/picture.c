@@ -1,3 +1,6 @@
+#include <stdlib.h>
+#include <string.h>
+
 #include "plugin/picture.h"
 
 static void visit_int(int *number, HwsVisitor *visitor, void *opaque)
@@ -62,4 +65,24 @@ int hws_picture_highest(CUVIDPICPARAMS *picture, cudaVideoCodec codec, int limit
     /* A damaged stream can refer to a picture that got a surface but was never decoded. */
     hws_picture_visit(picture, codec, note_highest, &highest);
     return highest.number;
+}
+
+CUVIDPICPARAMS *hws_picture_copy(const CUVIDPICPARAMS *picture)
+{
+    /* In case the driver looks a little past the end of a part, which FFmpeg's buffers allow. */
+    enum { SLACK = 64 };
+    size_t offsets_size = picture->nNumSlices * sizeof(*picture->pSliceDataOffsets);
+    CUVIDPICPARAMS *copy;
+    char *offsets, *bitstream;
+
+    if (!picture->nNumSlices || !picture->nBitstreamDataLen ||
+        !(copy =
+              calloc(1, sizeof(*copy) + offsets_size + SLACK + picture->nBitstreamDataLen + SLACK)))
+        return NULL;
+    offsets = (char *)(copy + 1);
+    bitstream = offsets + offsets_size + SLACK;
+    *copy = *picture;
+    copy->pSliceDataOffsets = memcpy(offsets, picture->pSliceDataOffsets, offsets_size);
+    copy->pBitstreamData = memcpy(bitstream, picture->pBitstreamData, picture->nBitstreamDataLen);
+    return copy;
 }

@@ -1,4 +1,4 @@
-/* Which decode surfaces a picture names. */
+/* A picture as it goes to NVDEC: which decode surfaces it names, and what it points to. */
 #ifndef PLUGIN_PICTURE_H
 #define PLUGIN_PICTURE_H
 
@@ -15,5 +15,8 @@ void hws_picture_visit(CUVIDPICPARAMS *picture, cudaVideoCodec codec, HwsVisitor
 
 /* The highest surface below limit that a picture writes or reads, or -1. */
 int hws_picture_highest(CUVIDPICPARAMS *picture, cudaVideoCodec codec, int limit);
+
+/* A copy with its own slices, for free(). NULL if it has none, or memory is short. */
+CUVIDPICPARAMS *hws_picture_copy(const CUVIDPICPARAMS *picture);
 
 #endif

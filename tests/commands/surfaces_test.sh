@@ -41,6 +41,30 @@ test_a_change_of_resolution() {
     json report.json '[.decoders[].width] | unique == [192, 320]'
 }
 
+# As many as the stream's references and its next picture need, which is fewer than FFmpeg names.
+test_a_surface_is_reused_once_it_is_read_and_no_reference() {
+    local threads
+    "${FF[@]}" -i "$CLIP" -c:v libx264 -bf 0 -refs 1 camera.mp4 || skip "no libx264"
+    for threads in 1 2; do
+        same_output -threads $threads -hwaccel cuda -i camera.mp4
+        json report.json '[.decoders[].surfaces_used] == [2]'
+    done
+    "${FF[@]}" -i "$CLIP" -c:v libx265 -preset ultrafast -x265-params log-level=none uhd.mp4 || skip "no libx265"
+    same_output -threads 1 -hwaccel cuda -i uhd.mp4
+    json report.json '[.decoders[].surfaces_used] == [5]'
+}
+
+test_a_damaged_stream_comes_out_as_it_does_without_hwslim() {
+    local name damage
+    for name in refs16 hevc10; do
+        [ -e "$CHECK/clips/$name.mp4" ] || skip "the ffmpeg that made the clips has no encoder for $name"
+        for damage in 'amount=0:drop=eq(mod(n\,13)\,7)' 'amount=if(eq(mod(n\,11)\,5)\,300\,0)'; do
+            "${FF[@]}" -i "$CHECK/clips/$name.mp4" -c copy -bsf:v "noise=$damage" damaged.mp4
+            same_output -threads 1 -hwaccel cuda -i damaged.mp4
+        done
+    done
+}
+
 test_seeking_and_looping() {
     same_output -ss 0.5 -stream_loop 2 -hwaccel cuda -i "$CLIP"
     grew

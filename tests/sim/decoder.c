@@ -131,6 +131,17 @@ static bool has_surface(const Decoder *decoder, int surface)
     return surface >= 0 && surface < (int)decoder->info.ulNumDecodeSurfaces;
 }
 
+static int reference_of(const Decoder *decoder, const CUVIDPICPARAMS *picture, int i)
+{
+    if (decoder->info.CodecType == cudaVideoCodec_H264)
+        return picture->CodecSpecific.h264.dpb[i].PicIdx;
+    /* FFmpeg lists an HEVC picture among its own references. */
+    if (decoder->info.CodecType == cudaVideoCodec_HEVC &&
+        picture->CodecSpecific.hevc.RefPicIdx[i] != picture->CurrPicIdx)
+        return picture->CodecSpecific.hevc.RefPicIdx[i];
+    return -1;
+}
+
 EXPORT int cuvidDecodePicture(CUvideodecoder handle, CUVIDPICPARAMS *picture)
 {
     uint32_t seed = sim_hash(1, picture->pBitstreamData, picture->nBitstreamDataLen);
@@ -140,8 +151,8 @@ EXPORT int cuvidDecodePicture(CUvideodecoder handle, CUVIDPICPARAMS *picture)
 
     if (!has_surface(decoder, picture->CurrPicIdx))
         return VIOLATION(INVALID_VALUE, "a surface out of range");
-    for (int i = 0; i < 16 && decoder->info.CodecType == cudaVideoCodec_H264; i++) {
-        int reference = picture->CodecSpecific.h264.dpb[i].PicIdx;
+    for (int i = 0; i < 16; i++) {
+        int reference = reference_of(decoder, picture, i);
 
         if (reference >= 0 && !has_surface(decoder, reference))
             return VIOLATION(INVALID_VALUE, "a reference out of range");
