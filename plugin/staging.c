@@ -10,9 +10,14 @@
 /* How many threads of one context can copy at once. Any more are left to the driver. */
 #define MAX_BUFFERS 64
 
+/* Copies are staged for this long after two have last overlapped. */
+#define LINGER HWS_SECOND
+
 typedef struct Stage {
     CUcontext context;
-    int users, buffers, idle_count;
+    int users, copying;
+    int64_t contended_until;
+    int buffers, idle_count;
     void *idle[MAX_BUFFERS];
     struct Stage *next;
 } Stage;
@@ -64,29 +69,38 @@ void hws_staging_leave(CUcontext context)
     free(ended);
 }
 
-/* A buffer of the current context, or NULL if the driver is to copy without one. */
-static void *borrow(Stage **stage)
+/* The current context's stage, if any. *buffer stays NULL if the driver is to copy without one. */
+static Stage *begin_copy(void **buffer)
 {
+    int64_t now = hws_now();
     CUcontext context;
-    void *buffer = NULL;
+    Stage *stage = NULL;
     bool may_add = false;
 
     pthread_mutex_lock(&lock);
     /* While there is no stage, our own copy of the driver's functions may not be loaded. */
-    if (stages && !hws_cuda.cuCtxGetCurrent(&context) && (*stage = *find(context))) {
-        if ((*stage)->idle_count)
-            buffer = (*stage)->idle[--(*stage)->idle_count];
-        else if ((may_add = (*stage)->buffers < MAX_BUFFERS))
-            (*stage)->buffers++; /* a failure counts too, so that it is not tried for ever */
+    if (stages && !hws_cuda.cuCtxGetCurrent(&context))
+        stage = *find(context);
+    if (stage && stage->copying++)
+        stage->contended_until = now + LINGER;
+    if (stage && now < stage->contended_until) {
+        if (stage->idle_count)
+            *buffer = stage->idle[--stage->idle_count];
+        else if ((may_add = stage->buffers < MAX_BUFFERS))
+            stage->buffers++; /* a failure counts too, so that it is not tried for ever */
     }
     pthread_mutex_unlock(&lock);
-    return may_add && hws_cuda.cuMemHostAlloc(&buffer, BUFFER_SIZE, 0) ? NULL : buffer;
+    if (may_add && hws_cuda.cuMemHostAlloc(buffer, BUFFER_SIZE, 0))
+        *buffer = NULL;
+    return stage;
 }
 
-static void give_back(Stage *stage, void *buffer)
+static void end_copy(Stage *stage, void *buffer)
 {
     pthread_mutex_lock(&lock);
-    stage->idle[stage->idle_count++] = buffer;
+    stage->copying--;
+    if (buffer)
+        stage->idle[stage->idle_count++] = buffer;
     pthread_mutex_unlock(&lock);
 }
 
@@ -128,27 +142,36 @@ static int upload(CUDA_MEMCPY2D band, void *buffer, CUstream stream)
     return copy_and_wait(&band, stream);
 }
 
+static int copy_in_bands(const CUDA_MEMCPY2D *copy, bool down, void *buffer, CUstream stream)
+{
+    CUDA_MEMCPY2D band = *copy;
+    int result = CUDA_SUCCESS;
+
+    for (size_t y = 0; y < copy->Height && !result; y += band.Height) {
+        band.Height = HWS_MIN(copy->Height - y, BUFFER_SIZE / copy->WidthInBytes);
+        band.srcY = copy->srcY + y;
+        band.dstY = copy->dstY + y;
+        result = down ? download(band, buffer, stream) : upload(band, buffer, stream);
+    }
+    return result;
+}
+
 static int wrap_cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *copy, CUstream stream)
 {
     bool down = copy->dstMemoryType == CU_MEMORYTYPE_HOST;
     bool up = copy->srcMemoryType == CU_MEMORYTYPE_HOST;
     size_t width = copy->WidthInBytes, host_pitch = down ? copy->dstPitch : copy->srcPitch;
-    CUDA_MEMCPY2D band = *copy;
-    Stage *stage = NULL;
-    void *buffer;
-    int result = CUDA_SUCCESS;
+    void *buffer = NULL;
+    Stage *stage;
+    int result;
 
     /* A bottom-up frame has a negative pitch, which is for the driver to refuse. */
     if (up == down || !width || width > BUFFER_SIZE || host_pitch < width ||
-        host_pitch > INT32_MAX || !(buffer = borrow(&stage)))
+        host_pitch > INT32_MAX || !(stage = begin_copy(&buffer)))
         return real_cuMemcpy2DAsync_v2(copy, stream);
-    for (size_t y = 0; y < copy->Height && !result; y += band.Height) {
-        band.Height = HWS_MIN(copy->Height - y, BUFFER_SIZE / width);
-        band.srcY = copy->srcY + y;
-        band.dstY = copy->dstY + y;
-        result = down ? download(band, buffer, stream) : upload(band, buffer, stream);
-    }
-    give_back(stage, buffer);
+    result =
+        buffer ? copy_in_bands(copy, down, buffer, stream) : real_cuMemcpy2DAsync_v2(copy, stream);
+    end_copy(stage, buffer);
     return result;
 }
 

@@ -21,6 +21,7 @@ $(CORE_TESTS): $(CHECK)/%: $(O)/obj/tests/core/%.o $(O)/obj/tests/test.o $(CORE)
 	$(call link_program,-ldl)
 
 $(CHECK)/reuse_test: $(addprefix $(O)/obj/plugin/,picture.o reuse.o)
+$(CHECK)/staging_test: $(O)/obj/plugin/staging.o
 
 $(LIBRARY_TESTS): $(CHECK)/%: $(O)/obj/tests/library/%.o $(O)/obj/tests/test.o \
 		$(O)/obj/tests/media.o $(CORE) $(LIBNVENC) $(LIBHWSLIM)

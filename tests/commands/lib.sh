@@ -44,6 +44,7 @@ ffmpeg_is() {
     case $1 in
     60) [ "$major" -ge 58000 ] ;;
     61) [ "$major" -ge 58029 ] ;;
+    70) [ "$major" -ge 59000 ] ;;
     *) fail "no such release: $1" ;;
     esac
 }

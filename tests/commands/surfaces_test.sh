@@ -44,17 +44,18 @@ test_a_change_of_resolution() {
 # As many as the stream's references and its next picture need, which is fewer than FFmpeg names.
 test_a_surface_is_reused_once_it_is_read_and_no_reference() {
     local threads
-    "${FF[@]}" -i "$CLIP" -c:v libx264 -bf 0 -refs 1 camera.mp4 || skip "no libx264"
+    [ -e "$CHECK/clips/fast.mp4" ] || skip "the ffmpeg that made the clips has no libx265"
     for threads in 1 2; do
-        same_output -threads $threads -hwaccel cuda -i camera.mp4
+        same_output -threads $threads -hwaccel cuda -i "$CHECK/clips/camera.mp4"
         json report.json '[.decoders[].surfaces_used] == [2]'
     done
-    "${FF[@]}" -i "$CLIP" -c:v libx265 -preset ultrafast -x265-params log-level=none uhd.mp4 || skip "no libx265"
-    same_output -threads 1 -hwaccel cuda -i uhd.mp4
+    same_output -threads 1 -hwaccel cuda -i "$CHECK/clips/fast.mp4"
     json report.json '[.decoders[].surfaces_used] == [5]'
 }
 
-test_a_damaged_stream_comes_out_as_it_does_without_hwslim() {
+# Not on a GPU, where blocks that cannot be decoded keep what their surface held before.
+test_a_damaged_stream_keeps_its_references() {
+    need_simulator
     local name damage
     for name in refs16 hevc10; do
         [ -e "$CHECK/clips/$name.mp4" ] || skip "the ffmpeg that made the clips has no encoder for $name"

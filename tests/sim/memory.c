@@ -289,6 +289,11 @@ EXPORT int cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *copy, CUstream stream)
 {
     ENTER();
     NEED_CONTEXT(context);
+    if (sim_setting("HWSIM_COPY_US", 0)) {
+        sim_unlock();
+        hws_sleep(sim_setting("HWSIM_COPY_US", 0));
+        sim_lock();
+    }
     return queue_copy(copy, stream);
 }
 
