@@ -44,6 +44,8 @@ endef
 CORE = $(O)/obj/libcore.a
 LAUNCHER = $(O)/bin/hwslim
 PLUGIN = $(O)/lib/hwslim/libhwslim-plugin.so
+# For programs that call the plugin's decoder wrappers directly.
+DECODER_OBJECTS = $(patsubst %,$(O)/obj/plugin/%.o,decoder outputs picture process report reuse surfaces)
 LIBHWSLIM = $(O)/lib/libhwslim.so
 LIBNVENC = $(O)/lib/libhwslim-nvenc.so
 LOAD = $(O)/bin/hwslim-load

@@ -15,6 +15,9 @@
 
 #define MAX_GPUS 64
 
+/* From SDK 13.1: with this output format or a later one, the program brings the surfaces. */
+#define FIRST_OPAQUE_FORMAT 6
+
 typedef struct Decoder {
     CUvideodecoder handle;
     cudaVideoCodec codec;
@@ -203,6 +206,7 @@ static int wrap_cuvidCreateDecoder(CUvideodecoder *handle, CUVIDDECODECREATEINFO
     }
     /* Over the limit, a refusal now lets FFmpeg decode in software, and one later would not. */
     if (!grows || info->CodecType == cudaVideoCodec_JPEG ||
+        info->OutputFormat >= FIRST_OPAQUE_FORMAT ||
         info->DeinterlaceMode != cudaVideoDeinterlaceMode_Weave || info->ulNumDecodeSurfaces < 1 ||
         info->ulNumDecodeSurfaces > HWS_MAX_SURFACES)
         return create_fixed(handle, info);
