@@ -169,8 +169,10 @@ static int wrap_cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *copy, CUstream stream)
     if (up == down || !width || width > BUFFER_SIZE || host_pitch < width ||
         host_pitch > INT32_MAX || !(stage = begin_copy(&buffer)))
         return real_cuMemcpy2DAsync_v2(copy, stream);
-    result =
-        buffer ? copy_in_bands(copy, down, buffer, stream) : real_cuMemcpy2DAsync_v2(copy, stream);
+    if (buffer)
+        result = copy_in_bands(copy, down, buffer, stream);
+    else if (!down || !(result = hws_cuda.cuStreamSynchronize(stream)))
+        result = real_cuMemcpy2DAsync_v2(copy, stream);
     end_copy(stage, buffer);
     return result;
 }

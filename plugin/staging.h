@@ -1,10 +1,10 @@
 /*
- * Uploads and downloads by way of page-locked buffers.
+ * Uploads and downloads that do not hold up a context's other threads.
  *
- * FFmpeg's frames are in ordinary memory. The driver copies those itself, and meanwhile holds up
- * every other thread that uses the context. So while threads get in each other's way, the CPU's
- * part is done here, outside the driver. A lone thread is left to it: the wait for each band is
- * slow when many processes take turns on the GPU.
+ * FFmpeg's frames are in ordinary memory. While the driver copies such a frame, or waits for the
+ * work before it, other threads cannot use the context. So a download does its waiting here first.
+ * And while copies overlap, they go by way of page-locked buffers, with the CPU's part done here.
+ * Lone copies do not: that is slower when many processes take turns on the GPU.
  */
 #ifndef PLUGIN_STAGING_H
 #define PLUGIN_STAGING_H

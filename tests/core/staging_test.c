@@ -106,6 +106,17 @@ TEST(without_page_locked_memory_the_driver_copies_as_before)
     finish();
 }
 
+TEST(a_lone_download_waits_for_the_stream_before_it_enters_the_driver)
+{
+    need_simulator();
+    setenv("HWSIM_FAIL", "cuStreamSynchronize:1", 1);
+    start();
+    OK(copy_plane(false, false));
+    CHECK(copy_plane(true, false));
+    EQUAL(calls, 1);
+    finish();
+}
+
 TEST(a_band_that_fails_ends_the_copy)
 {
     start();
