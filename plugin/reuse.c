@@ -104,13 +104,12 @@ static int place(void *opaque, int number)
     return surface;
 }
 
-/* For a picture that is about to be written or read. */
+/* For the valid number of a picture that is about to be written or read. */
 static int take(HwsReuse *reuse, int number)
 {
     int surface = place(reuse, number);
 
-    if (is_valid(surface))
-        reuse->surfaces[surface].read = false;
+    reuse->surfaces[surface].read = false;
     return surface;
 }
 

@@ -19,8 +19,7 @@ typedef struct HwsReuse HwsReuse;
 /* Decodes a picture that names real surfaces. */
 typedef int HwsSubmit(void *opaque, CUVIDPICPARAMS *picture);
 
-/* NULL unless the decoder is the hwaccel's, for a codec whose pictures list every live reference.
- */
+/* NULL unless it is the hwaccel's decoder, for a codec whose pictures list all live references. */
 HwsReuse *hws_reuse_new(const CUVIDDECODECREATEINFO *info, HwsSubmit *submit, void *opaque);
 void hws_reuse_free(HwsReuse *reuse);
 
