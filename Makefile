@@ -62,7 +62,7 @@ $(O)/obj/%.o: $(SRC)/%.S config.mak
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
-$(CORE): $(call objects,core)
+$(CORE): $(call objects,core/*)
 	$(call say,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 

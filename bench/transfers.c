@@ -3,8 +3,8 @@
 #include <libavutil/hwcontext.h>
 #include <stdlib.h>
 
-#include "core/driver.h"
-#include "core/json.h"
+#include "core/base/json.h"
+#include "core/driver/driver.h"
 
 #define DEPTH 4
 #define DURATION (HWS_SECOND / 4)

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "core/context.h"
-#include "core/device_string.h"
-#include "core/gate.h"
+#include "core/instance/context.h"
+#include "core/instance/gate.h"
+#include "core/options/device_string.h"
 
 /* What a device owns. It hangs on user_opaque. */
 typedef struct Instance {

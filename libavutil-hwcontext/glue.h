@@ -2,7 +2,7 @@
 #ifndef LIBAVUTIL_HWCONTEXT_GLUE_H
 #define LIBAVUTIL_HWCONTEXT_GLUE_H
 
-#include "core/nvenc.h"
+#include "core/driver/nvenc.h"
 
 #include <hwslim/hwcontext.h>
 #include <libavutil/hwcontext.h>

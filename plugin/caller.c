@@ -1,7 +1,7 @@
 /* Telling FFmpeg's code from everyone else's, in stripped and statically linked builds too. */
 #include <link.h>
 
-#include "core/util.h"
+#include "core/base/util.h"
 #include "plugin/hook.h"
 
 /* A message of libavutil's CUDA code in every release, lying among the names that it looks up. */

@@ -1,7 +1,7 @@
 #include <pthread.h>
 
-#include "core/context.h"
-#include "core/gate.h"
+#include "core/instance/context.h"
+#include "core/instance/gate.h"
 #include "plugin/cuda.h"
 #include "plugin/hook.h"
 #include "plugin/process.h"

@@ -2,7 +2,7 @@
 #ifndef PLUGIN_CUDA_H
 #define PLUGIN_CUDA_H
 
-#include "core/device_string.h"
+#include "core/options/device_string.h"
 
 /* A device that libavutil is making on this thread. */
 typedef struct HwsOpening {

@@ -2,7 +2,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "core/gate.h"
+#include "core/instance/gate.h"
 #include "plugin/decoder.h"
 #include "plugin/hook.h"
 #include "plugin/outputs.h"

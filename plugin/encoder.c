@@ -2,7 +2,7 @@
 #include <ffnvcodec/nvEncodeAPI.h>
 #include <stdatomic.h>
 
-#include "core/nvenc.h"
+#include "core/driver/nvenc.h"
 #include "plugin/hook.h"
 
 static NVENCSTATUS (*real_NvEncodeAPICreateInstance)(NV_ENCODE_API_FUNCTION_LIST *);

@@ -1,7 +1,7 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 
-#include "core/util.h"
+#include "core/base/util.h"
 #include "plugin/hook.h"
 
 /* The next preload's dlsym(), or libc's. Needed before any constructor has run. */

@@ -7,7 +7,7 @@
 #ifndef PLUGIN_OUTPUTS_H
 #define PLUGIN_OUTPUTS_H
 
-#include "core/driver.h"
+#include "core/driver/driver.h"
 
 #include <ffnvcodec/dynlink_nvcuvid.h>
 

@@ -2,7 +2,7 @@
 #ifndef PLUGIN_PICTURE_H
 #define PLUGIN_PICTURE_H
 
-#include "core/driver.h"
+#include "core/driver/driver.h"
 
 #include <ffnvcodec/dynlink_nvcuvid.h>
 

@@ -4,9 +4,9 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "core/command.h"
-#include "core/context.h"
-#include "core/mps.h"
+#include "core/command/command.h"
+#include "core/instance/context.h"
+#include "core/instance/mps.h"
 #include "plugin/process.h"
 #include "plugin/report.h"
 

@@ -2,7 +2,7 @@
 #ifndef PLUGIN_PROCESS_H
 #define PLUGIN_PROCESS_H
 
-#include "core/options.h"
+#include "core/options/options.h"
 
 typedef struct HwsProcess {
     HwsOptions options;

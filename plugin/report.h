@@ -2,7 +2,7 @@
 #ifndef PLUGIN_REPORT_H
 #define PLUGIN_REPORT_H
 
-#include "core/context.h"
+#include "core/instance/context.h"
 
 typedef struct HwsDecoderRecord {
     int width, height;

@@ -9,7 +9,7 @@
 #ifndef PLUGIN_STAGING_H
 #define PLUGIN_STAGING_H
 
-#include "core/driver.h"
+#include "core/driver/driver.h"
 
 /* Count a user of a context in, and out again while the context still exists. Thread-safe. */
 void hws_staging_join(CUcontext context);

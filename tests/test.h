@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/driver.h"
+#include "core/driver/driver.h"
 
 void test_register(const char *name, void (*function)(void));
 

@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "core/util.h"
+#include "core/base/util.h"
 
 /* The second line of a script that 'hwslim wrap' wrote. */
 #define WRAPPER_MARK "# Written by 'hwslim wrap'."

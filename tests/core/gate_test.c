@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "core/gate.h"
+#include "core/instance/gate.h"
 #include "tests/test.h"
 
 static HwsGpu gpu;

@@ -1,5 +1,5 @@
-#include "core/device_string.h"
-#include "core/json.h"
+#include "core/base/json.h"
+#include "core/options/device_string.h"
 #include "tests/test.h"
 
 static HwsOptions options;

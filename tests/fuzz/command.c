@@ -1,5 +1,5 @@
 /* The input is an ffmpeg command, with a NUL or a space after each argument. */
-#include "core/command.h"
+#include "core/command/command.h"
 #include "tests/fuzz/fuzz.h"
 #include "tools/launcher/launcher.h"
 

@@ -1,4 +1,4 @@
-#include "core/device_string.h"
+#include "core/options/device_string.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/options.h"
+#include "core/options/options.h"
 
 #define REQUIRE(condition)                                                                         \
     ((condition) ? (void)0 : (puts("not true: " #condition), fflush(stdout), abort()))

@@ -3,7 +3,7 @@
 #include <malloc.h>
 #include <pthread.h>
 
-#include "core/nvml.h"
+#include "core/driver/nvml.h"
 #include "tests/media.h"
 
 static int64_t stack_of(CUcontext context)

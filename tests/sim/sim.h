@@ -8,7 +8,7 @@
 #include <ffnvcodec/dynlink_cuda.h>
 #include <stdlib.h>
 
-#include "core/util.h"
+#include "core/base/util.h"
 
 #define EXPORT __attribute__((visibility("default")))
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/context.h"
-#include "core/mps.h"
+#include "core/instance/context.h"
+#include "core/instance/mps.h"
 #include "tools/launcher/child.h"
 #include "tools/launcher/doctor.h"
 #include "tools/program.h"

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "core/util.h"
+#include "core/base/util.h"
 
 /*
  * Run argv[0], a path, with input on its standard input. The start of what it writes to standard

@@ -2,7 +2,7 @@
 #include <getopt.h>
 #include <stdlib.h>
 
-#include "core/json.h"
+#include "core/base/json.h"
 #include "tools/launcher/doctor.h"
 #include "tools/launcher/launcher.h"
 

@@ -2,9 +2,9 @@
 #ifndef TOOLS_LAUNCHER_DOCTOR_H
 #define TOOLS_LAUNCHER_DOCTOR_H
 
-#include "core/nvenc.h"
-#include "core/nvml.h"
-#include "core/options.h"
+#include "core/driver/nvenc.h"
+#include "core/driver/nvml.h"
+#include "core/options/options.h"
 
 #define MAX_GPUS 32
 #define MAX_FINDINGS 32

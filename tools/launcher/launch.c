@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/command.h"
-#include "core/mps.h"
+#include "core/command/command.h"
+#include "core/instance/mps.h"
 #include "tools/launcher/launcher.h"
 #include "tools/program.h"
 

@@ -2,7 +2,7 @@
 #ifndef TOOLS_LAUNCHER_LAUNCHER_H
 #define TOOLS_LAUNCHER_LAUNCHER_H
 
-#include "core/options.h"
+#include "core/options/options.h"
 #include "tools/program.h"
 
 /* Refuse options that are well formed but can do nothing for a program. Returns 0 or -errno. */

@@ -5,10 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/gpu.h"
-#include "core/json.h"
-#include "core/lockfile.h"
-#include "core/mps.h"
+#include "core/base/json.h"
+#include "core/base/lockfile.h"
+#include "core/driver/gpu.h"
+#include "core/instance/mps.h"
 #include "tools/launcher/child.h"
 #include "tools/launcher/launcher.h"
 #include "tools/program.h"

@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/command.h"
+#include "core/command/command.h"
 #include "tools/launcher/launcher.h"
 
 #define BLANKS " \t\r\n"

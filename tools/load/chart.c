@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/json.h"
+#include "core/base/json.h"
 #include "tools/load/load.h"
 
 enum {

@@ -8,8 +8,8 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "core/nvml.h"
-#include "core/options.h"
+#include "core/driver/nvml.h"
+#include "core/options/options.h"
 #include "tools/program.h"
 
 #define MAX_INSTANCES 1024

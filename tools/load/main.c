@@ -3,8 +3,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "core/command.h"
-#include "core/mps.h"
+#include "core/command/command.h"
+#include "core/instance/mps.h"
 #include "tools/load/fleet.h"
 #include "tools/program.h"
 

@@ -1,7 +1,7 @@
 /* Reading the GPU's and the host's memory, and holding what --free keeps back. */
 #include <stdlib.h>
 
-#include "core/mps.h"
+#include "core/instance/mps.h"
 #include "tools/load/load.h"
 
 static int64_t count_processes(const Meter *meter, const Settings *settings)

@@ -1,7 +1,7 @@
 /* The report, as a table and as JSON. */
 #include <math.h>
 
-#include "core/json.h"
+#include "core/base/json.h"
 #include "tools/load/load.h"
 
 #define FORMAT_VERSION 1
