@@ -68,7 +68,8 @@ static void time_calls(HwsJson *json)
     CUcontext context;
     unsigned pitch;
 
-    must(hws_driver_init(&hws_stderr) >= 0 && !hws_cuda.cuCtxCreate(&context, 0, 0), "no context");
+    must(hws_driver_init(&hws_stderr) >= 0 && !hws_driver.cuCtxCreate(&context, 0, 0),
+         "no context");
     for (const HwsHook *hook = hws_decoder_hooks; hook->name; hook++)
         *hook->real = hook->wrapper == (void *)create ? (void *)create_decoder : (void *)do_nothing;
     for (int i = 0; i < DECODERS; i++)

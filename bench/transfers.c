@@ -104,7 +104,7 @@ static void set_up(Bench *bench, int width, int height)
 
     bench->size = (size_t)width * height * 3 / 2;
     must(hwslim_device_create(&bench->device, NULL, NULL));
-    must(hws_driver_load(&hws_stderr));
+    must(hws_driver_load(HWS_CUDA, &hws_stderr));
     must(hwslim_device_push(bench->device));
     must(hwslim_transfer_pool_create(&bench->pool, bench->device, HWS_GIB));
     must(hwslim_transfer_create(&bench->queue, bench->device, DEPTH, HWSLIM_TRANSFER_DOWNLOAD,

@@ -240,7 +240,7 @@ int hwslim_device_footprint(const AVBufferRef *device, HwslimFootprint *footprin
         .gpu_total = HWSLIM_UNKNOWN,
     };
     if (hws_cuda_enter(hws_context_handle(instance->context), NULL) >= 0) {
-        if (!hws_cuda.cuMemGetInfo(&free, &total)) {
+        if (!hws_driver.cuMemGetInfo(&free, &total)) {
             footprint->gpu_free = (int64_t)free;
             footprint->gpu_total = (int64_t)total;
         }

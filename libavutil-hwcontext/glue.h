@@ -36,7 +36,7 @@ static inline int hws_to_averror(int ret)
     }
 }
 
-/* The CUDA side of a device, ready for hws_cuda; or NULL, having logged that it has none. */
+/* The CUDA side of a device, ready for hws_driver; or NULL, having logged that it has none. */
 static inline const AVCUDADeviceContext *hws_cuda_device(const AVBufferRef *device,
                                                          const HwsLog *log)
 {
@@ -44,7 +44,7 @@ static inline const AVCUDADeviceContext *hws_cuda_device(const AVBufferRef *devi
 
     if (!context || context->type != AV_HWDEVICE_TYPE_CUDA)
         return hws_fail(log, NULL, "that is not a CUDA device");
-    return hws_driver_load(log) < 0 ? NULL : context->hwctx;
+    return hws_driver_load(HWS_CUDA, log) < 0 ? NULL : context->hwctx;
 }
 
 /* The frames context of a CUDA frame, or NULL. */

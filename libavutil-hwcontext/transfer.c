@@ -184,7 +184,7 @@ static bool is_page_locked(const AVFrame *frame)
         void *value = &type;
 
         if (frame->linesize[i] < 0 ||
-            hws_cuda.cuPointerGetAttributes(1, &attribute, &value, (uintptr_t)frame->data[i]) ||
+            hws_driver.cuPointerGetAttributes(1, &attribute, &value, (uintptr_t)frame->data[i]) ||
             type != CU_MEMORYTYPE_HOST)
             return false;
     }
@@ -347,11 +347,11 @@ int hwslim_transfer_receive(HwslimTransfer *transfer, AVFrame *frame, int wait,
         return hws_fail(log, AVERROR(EINVAL), "times need a queue with HWSLIM_TRANSFER_TIMING");
     if (!transfer->pending)
         return AVERROR(EAGAIN);
-    ret = hws_cuda.cuEventQuery(slot->events[FINISHED]);
+    ret = hws_driver.cuEventQuery(slot->events[FINISHED]);
     if (ret == CUDA_ERROR_NOT_READY && !wait)
         return AVERROR(EAGAIN);
     if (ret == CUDA_ERROR_NOT_READY)
-        ret = hws_cuda.cuEventSynchronize(slot->events[FINISHED]);
+        ret = hws_driver.cuEventSynchronize(slot->events[FINISHED]);
     ret = hws_cuda_check(log, ret, "a frame's transfer or work");
 
     if (ret >= 0 && times &&

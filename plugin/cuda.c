@@ -114,7 +114,7 @@ static int wrap_cuInit(unsigned flags)
 /* Without the functions that we need of it, the driver is used as if we were not here. */
 static bool driver_suffices(void)
 {
-    if (hws_driver_load(NULL) >= 0)
+    if (hws_driver_load(HWS_CUDA, NULL) >= 0)
         return true;
     hws_log(&hws_stderr, hws_process()->options.given ? HWS_WARNING : HWS_VERBOSE,
             "this driver is too old for hwslim: FFmpeg's contexts are left as they are");

@@ -82,8 +82,8 @@ bool hws_decoder_grows(void)
 {
     int version = 0;
 
-    return wants_growth() && real_cuvidReconfigureDecoder && hws_driver_load(NULL) >= 0 &&
-           !hws_cuda.cuDriverGetVersion(&version) && version >= HWS_FIRST_GROWING_DRIVER;
+    return wants_growth() && real_cuvidReconfigureDecoder && hws_driver_load(HWS_CUDA, NULL) >= 0 &&
+           !hws_driver.cuDriverGetVersion(&version) && version >= HWS_FIRST_GROWING_DRIVER;
 }
 
 /* Of the pixels alone: the driver adds padding and motion vectors. */
@@ -157,7 +157,7 @@ static int create_growing(CUvideodecoder *handle, const CUVIDDECODECREATEINFO *i
     if (decoder->outputs.asked)
         small.ulNumOutputSurfaces = 1;
     /* Only the claims need to know the GPU. */
-    if (hws_cuda.cuCtxGetDevice(&device) || hws_gpu_get(&decoder->gpu, device, NULL) < 0)
+    if (hws_driver.cuCtxGetDevice(&device) || hws_gpu_get(&decoder->gpu, device, NULL) < 0)
         decoder->gpu = (HwsGpu){ 0 };
     if ((result = real_cuvidCreateDecoder(&decoder->handle, &small))) {
         free(decoder);

@@ -16,7 +16,7 @@ static NVENCSTATUS wrap_open_session(NV_ENC_OPEN_ENCODE_SESSION_EX_PARAMS *param
     NVENCSTATUS status = real_open_session(params, session);
 
     if (atomic_exchange(&last_status, (int)status) != (int)status && status &&
-        params->deviceType == NV_ENC_DEVICE_TYPE_CUDA && hws_driver_load(NULL) >= 0)
+        params->deviceType == NV_ENC_DEVICE_TYPE_CUDA && hws_driver_load(HWS_CUDA, NULL) >= 0)
         hws_nvenc_explain((int)status, params->device, &hws_stderr);
     return status;
 }

@@ -22,12 +22,12 @@ int hws_outputs_copy(HwsOutputs *outputs, CUdeviceptr *pixels, size_t size, CUst
     if (i == outputs->asked)
         return CUDA_MAP_FAILED; /* as the driver would say */
     if (i == outputs->count) {
-        if ((result = hws_cuda.cuMemAlloc(&outputs->buffers[i].address, size)))
+        if ((result = hws_driver.cuMemAlloc(&outputs->buffers[i].address, size)))
             return result;
         outputs->buffers[outputs->count++].size = size;
     }
     /* FFmpeg does all a device's work on this stream, so the buffer's last readers come first. */
-    if ((result = hws_cuda.cuMemcpyAsync(outputs->buffers[i].address, *pixels, size, stream)))
+    if ((result = hws_driver.cuMemcpyAsync(outputs->buffers[i].address, *pixels, size, stream)))
         return result;
     outputs->buffers[i].busy = true;
     *pixels = outputs->buffers[i].address;

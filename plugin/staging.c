@@ -63,7 +63,7 @@ void hws_staging_leave(CUcontext context)
     /* On a context that has faulted this fails, and its end takes the buffers along. */
     if (ended && ended->idle_count && hws_cuda_enter(context, NULL) >= 0) {
         while (ended->idle_count)
-            hws_cuda.cuMemFreeHost(ended->idle[--ended->idle_count]);
+            hws_driver.cuMemFreeHost(ended->idle[--ended->idle_count]);
         hws_cuda_leave(0, NULL);
     }
     free(ended);
@@ -79,7 +79,7 @@ static Stage *begin_copy(void **buffer)
 
     pthread_mutex_lock(&lock);
     /* While there is no stage, our own copy of the driver's functions may not be loaded. */
-    if (stages && !hws_cuda.cuCtxGetCurrent(&context))
+    if (stages && !hws_driver.cuCtxGetCurrent(&context))
         stage = *find(context);
     if (stage && stage->copying++)
         stage->contended_until = now + LINGER;
@@ -90,7 +90,7 @@ static Stage *begin_copy(void **buffer)
             stage->buffers++; /* a failure counts too, so that it is not tried for ever */
     }
     pthread_mutex_unlock(&lock);
-    if (may_add && hws_cuda.cuMemHostAlloc(buffer, BUFFER_SIZE, 0))
+    if (may_add && hws_driver.cuMemHostAlloc(buffer, BUFFER_SIZE, 0))
         *buffer = NULL;
     return stage;
 }
@@ -114,7 +114,7 @@ static void copy_rows(char *to, size_t to_pitch, const char *from, size_t from_p
 static int copy_and_wait(const CUDA_MEMCPY2D *copy, CUstream stream)
 {
     int result = real_cuMemcpy2DAsync_v2(copy, stream);
-    return result ? result : hws_cuda.cuStreamSynchronize(stream);
+    return result ? result : hws_driver.cuStreamSynchronize(stream);
 }
 
 static int download(CUDA_MEMCPY2D band, void *buffer, CUstream stream)
@@ -171,7 +171,7 @@ static int wrap_cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *copy, CUstream stream)
         return real_cuMemcpy2DAsync_v2(copy, stream);
     if (buffer)
         result = copy_in_bands(copy, down, buffer, stream);
-    else if (!down || !(result = hws_cuda.cuStreamSynchronize(stream)))
+    else if (!down || !(result = hws_driver.cuStreamSynchronize(stream)))
         result = real_cuMemcpy2DAsync_v2(copy, stream);
     end_copy(stage, buffer);
     return result;

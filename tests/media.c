@@ -23,7 +23,7 @@ AVBufferRef *open_device(const char *name)
     AVBufferRef *device;
 
     OK(hwslim_device_create(&device, name, NULL));
-    OK(hws_driver_load(NULL));
+    OK(hws_driver_load(HWS_CUDA, NULL));
     return device;
 }
 
@@ -104,8 +104,8 @@ bool same_pixels(const AVFrame *a, const AVFrame *b)
 static void copy_and_wait(const AVBufferRef *device, const CUDA_MEMCPY2D *copy)
 {
     OK(hwslim_device_push(device));
-    OK(hws_cuda.cuMemcpy2DAsync(copy, hwslim_device_stream(device)));
-    OK(hws_cuda.cuStreamSynchronize(hwslim_device_stream(device)));
+    OK(hws_driver.cuMemcpy2DAsync(copy, hwslim_device_stream(device)));
+    OK(hws_driver.cuStreamSynchronize(hwslim_device_stream(device)));
     OK(hwslim_device_pop(device));
 }
 

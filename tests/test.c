@@ -141,7 +141,7 @@ static int fail_one_call(int (*scenario)(void), int number)
     EQUAL(sim_count("objects"), 0);
     EQUAL(sim_count("bytes"), 0);
     OK(hws_driver_init(NULL));
-    OK(hws_cuda.cuCtxGetCurrent(&current));
+    OK(hws_driver.cuCtxGetCurrent(&current));
     CHECK(!current);
     /* libavcodec's NVENC stops closing if a push or pop fails, so get past LeakSanitizer. */
     if (was_logged("encoder") &&

@@ -1,6 +1,6 @@
 /* A JSON writer, for the parts that may link nothing but libc. Check ferror() when done. */
-#ifndef CORE_JSON_H
-#define CORE_JSON_H
+#ifndef CORE_BASE_JSON_H
+#define CORE_BASE_JSON_H
 
 #include <stdio.h>
 

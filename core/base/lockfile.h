@@ -4,8 +4,8 @@
  * The files stay empty: all state is in the locks, so it goes when its owner dies and there is
  * nothing to repair, and nothing that another user of a shared folder could have us write to.
  */
-#ifndef CORE_LOCKFILE_H
-#define CORE_LOCKFILE_H
+#ifndef CORE_BASE_LOCKFILE_H
+#define CORE_BASE_LOCKFILE_H
 
 #include "core/base/util.h"
 

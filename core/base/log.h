@@ -1,6 +1,6 @@
 /* Messages. Core code says what went wrong where it knows the cause, and returns -errno. */
-#ifndef CORE_LOG_H
-#define CORE_LOG_H
+#ifndef CORE_BASE_LOG_H
+#define CORE_BASE_LOG_H
 
 #include "core/base/util.h"
 

@@ -1,6 +1,6 @@
 /* Numbers as people type them. Nothing here depends on the locale. */
-#ifndef CORE_NUMBER_H
-#define CORE_NUMBER_H
+#ifndef CORE_BASE_NUMBER_H
+#define CORE_BASE_NUMBER_H
 
 #include "core/base/util.h"
 

@@ -1,6 +1,6 @@
 /* The syntax of an option string: key=value[,key=value...]. */
-#ifndef CORE_PAIRS_H
-#define CORE_PAIRS_H
+#ifndef CORE_BASE_PAIRS_H
+#define CORE_BASE_PAIRS_H
 
 #include "core/base/log.h"
 

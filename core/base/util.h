@@ -1,6 +1,6 @@
 /* Small definitions that every part uses. */
-#ifndef CORE_UTIL_H
-#define CORE_UTIL_H
+#ifndef CORE_BASE_UTIL_H
+#define CORE_BASE_UTIL_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* Reading an ffmpeg command line. argv ends with NULL, and is never changed. */
-#ifndef CORE_COMMAND_H
-#define CORE_COMMAND_H
+#ifndef CORE_COMMAND_COMMAND_H
+#define CORE_COMMAND_COMMAND_H
 
 #include "core/base/log.h"
 

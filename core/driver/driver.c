@@ -1,67 +1,120 @@
-#include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "core/driver/driver.h"
 
-HwsCuda hws_cuda;
+enum { OPTIONAL, REQUIRED };
 
-static char load_error[256];
+#define ENTRY(library, name, suffix, need)                                                         \
+    { #name suffix, library, need, offsetof(HwsDriver, name) },
+#define CUDA_ENTRY(name, suffix, need, parameters) ENTRY(HWS_CUDA, name, suffix, need)
+#define NVDEC_ENTRY(name, suffix, need, parameters) ENTRY(HWS_NVDEC, name, suffix, need)
+#define NVENC_ENTRY(name, suffix, need, parameters) ENTRY(HWS_NVENC, name, suffix, need)
 
-static void *find(void *library, const char *name)
+const HwsCall hws_calls[HWS_CALL_COUNT] = { HWS_CUDA_CALLS(CUDA_ENTRY) HWS_NVDEC_CALLS(NVDEC_ENTRY)
+                                                HWS_NVENC_CALLS(NVENC_ENTRY) };
+
+HwsDriver hws_driver;
+
+static const HwsBackEnd *back_end = &hws_native_back_end;
+
+/* Each error is written once, before its flag is set. */
+static struct {
+    atomic_bool tried;
+    char error[256];
+} libraries[HWS_LIBRARY_COUNT];
+
+const HwsCall *hws_call_find(const char *symbol)
 {
-    void *function = dlsym(library, name);
-    if (!function)
-        snprintf(load_error, sizeof(load_error), "libcuda.so.1 lacks %s", name);
+    for (int i = 0; i < HWS_CALL_COUNT; i++)
+        if (!strcmp(symbol, hws_calls[i].symbol))
+            return &hws_calls[i];
+    return NULL;
+}
+
+void *hws_call_get(const HwsDriver *table, const HwsCall *call)
+{
+    void *function;
+
+    memcpy(&function, (const char *)table + call->offset, sizeof(function));
     return function;
 }
 
-static void load(void)
+void hws_call_set(HwsDriver *table, const HwsCall *call, void *function)
 {
-    void *library = dlopen("libcuda.so.1", RTLD_LAZY);
-
-    if (!library) {
-        snprintf(load_error, sizeof(load_error), "%s", dlerror());
-        return;
-    }
-#define LOAD(name, suffix, parameters)                                                             \
-    hws_cuda.name = (__typeof__(hws_cuda.name))find(library, #name suffix);
-    HWS_CUDA_FUNCTIONS(LOAD)
+    memcpy((char *)table + call->offset, &function, sizeof(function));
 }
 
-int hws_driver_load(const HwsLog *log)
+const HwsBackEnd *hws_back_end(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    return back_end;
+}
 
-    pthread_once(&once, load);
-    if (*load_error)
+void hws_back_end_use(const HwsBackEnd *chosen)
+{
+    back_end = chosen;
+}
+
+static void load(HwsLibrary library)
+{
+    const char *problem = back_end->load(&hws_driver, library);
+    char *error = libraries[library].error;
+
+    if (problem)
+        snprintf(error, sizeof(libraries->error), "%s", problem);
+    for (const HwsCall *call = hws_calls; call < hws_calls + HWS_CALL_COUNT && !*error; call++)
+        if (call->library == library && call->required && !hws_call_get(&hws_driver, call))
+            snprintf(error, sizeof(libraries->error), "the library lacks %s", call->symbol);
+    libraries[library].tried = true;
+}
+
+int hws_driver_load(HwsLibrary library, const HwsLog *log)
+{
+    static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    const char *error = libraries[library].error;
+
+    if (!libraries[library].tried) {
+        pthread_mutex_lock(&lock);
+        if (!libraries[library].tried)
+            load(library);
+        pthread_mutex_unlock(&lock);
+    }
+    if (!*error)
+        return 0;
+    if (library == HWS_CUDA)
         return hws_fail(log, HWS_ERROR_NO_DRIVER,
                         "no usable NVIDIA driver (%s). Install it, or give the container the GPU "
                         "with NVIDIA_DRIVER_CAPABILITIES=compute,video,utility",
-                        load_error);
+                        error);
+    return hws_fail(log, HWS_ERROR_NO_DRIVER,
+                    "the driver's %s library is missing (%s). Install %s, or add 'video' to the "
+                    "container's NVIDIA_DRIVER_CAPABILITIES",
+                    library == HWS_NVDEC ? "decoder" : "encoder", error,
+                    library == HWS_NVDEC ? "libnvcuvid" : "libnvidia-encode");
+}
+
+int hws_driver_explain_start(int result, const HwsLog *log)
+{
+    if (result == HWS_CUDA_NO_DEVICE)
+        return hws_fail(log, -ENODEV, "the NVIDIA driver sees no GPU. Check CUDA_VISIBLE_DEVICES");
+    if (result)
+        return hws_fail(log, HWS_ERROR_NO_DRIVER,
+                        "the NVIDIA driver does not start (%s). See whether nvidia-smi works",
+                        hws_cuda_error_name(result));
     return 0;
 }
 
 int hws_driver_init(const HwsLog *log)
 {
-    int ret = hws_driver_load(log);
-
-    if (ret < 0)
-        return ret;
-    ret = hws_cuda.cuInit(0);
-    if (ret == HWS_CUDA_NO_DEVICE)
-        return hws_fail(log, -ENODEV, "the NVIDIA driver sees no GPU. Check CUDA_VISIBLE_DEVICES");
-    if (ret)
-        return hws_fail(log, HWS_ERROR_NO_DRIVER,
-                        "the NVIDIA driver does not start (%s). See whether nvidia-smi works",
-                        hws_cuda_error_name(ret));
-    return 0;
+    int ret = hws_driver_load(HWS_CUDA, log);
+    return ret < 0 ? ret : hws_driver_explain_start(hws_driver.cuInit(0), log);
 }
 
 const char *hws_cuda_error_name(int result)
 {
     const char *name = NULL;
-    return hws_cuda.cuGetErrorName(result, &name) == 0 && name ? name : "unknown CUDA error";
+    return hws_driver.cuGetErrorName(result, &name) == 0 && name ? name : "unknown CUDA error";
 }
 
 int hws_cuda_check(const HwsLog *log, int result, const char *call)

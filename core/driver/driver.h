@@ -1,11 +1,12 @@
-/* The CUDA driver, loaded at run time and never unloaded. */
-#ifndef CORE_DRIVER_H
-#define CORE_DRIVER_H
+/* The table through which every driver call goes, and the back end that fills it. */
+#ifndef CORE_DRIVER_DRIVER_H
+#define CORE_DRIVER_DRIVER_H
 
 #include <errno.h>
-#include <ffnvcodec/dynlink_cuda.h>
+#include <stddef.h>
 
 #include "core/base/log.h"
+#include "core/driver/calls.h"
 
 /* A driver library is missing, or does not work. */
 #define HWS_ERROR_NO_DRIVER (-ELIBACC)
@@ -30,75 +31,72 @@ enum {
 /* The driver rounds a large allocation up to a multiple of this. */
 #define HWS_GRANULE (2 * HWS_MIB)
 
-/* Name, suffix of the symbol, parameters. Every driver since CUDA 10 has them all. */
-#define HWS_CUDA_FUNCTIONS(X)                                                                      \
-    X(cuInit, "", (unsigned))                                                                      \
-    X(cuDriverGetVersion, "", (int *))                                                             \
-    X(cuGetErrorName, "", (int, const char **))                                                    \
-    X(cuDeviceGetCount, "", (int *))                                                               \
-    X(cuDeviceGet, "", (CUdevice *, int))                                                          \
-    X(cuDeviceGetName, "", (char *, int, CUdevice))                                                \
-    X(cuDeviceGetUuid, "", (CUuuid *, CUdevice))                                                   \
-    X(cuDeviceGetAttribute, "", (int *, int, CUdevice))                                            \
-    X(cuDevicePrimaryCtxRetain, "", (CUcontext *, CUdevice))                                       \
-    X(cuDevicePrimaryCtxRelease, "", (CUdevice))                                                   \
-    X(cuCtxCreate, "_v2", (CUcontext *, unsigned, CUdevice))                                       \
-    X(cuCtxDestroy, "_v2", (CUcontext))                                                            \
-    X(cuCtxPushCurrent, "_v2", (CUcontext))                                                        \
-    X(cuCtxPopCurrent, "_v2", (CUcontext *))                                                       \
-    X(cuCtxGetCurrent, "", (CUcontext *))                                                          \
-    X(cuCtxGetDevice, "", (CUdevice *))                                                            \
-    X(cuCtxGetLimit, "", (size_t *, int))                                                          \
-    X(cuCtxSetLimit, "", (int, size_t))                                                            \
-    X(cuMemGetInfo, "_v2", (size_t *, size_t *))                                                   \
-    X(cuMemAlloc, "_v2", (CUdeviceptr *, size_t))                                                  \
-    X(cuMemFree, "_v2", (CUdeviceptr))                                                             \
-    X(cuMemHostAlloc, "", (void **, size_t, unsigned))                                             \
-    X(cuMemFreeHost, "", (void *))                                                                 \
-    X(cuMemcpy2DAsync, "_v2", (const CUDA_MEMCPY2D *, CUstream))                                   \
-    X(cuMemcpyAsync, "", (CUdeviceptr, CUdeviceptr, size_t, CUstream))                             \
-    X(cuPointerGetAttributes, "", (unsigned, int *, void **, CUdeviceptr))                         \
-    X(cuArray3DGetDescriptor, "_v2", (CUDA_ARRAY3D_DESCRIPTOR *, CUarray))                         \
-    X(cuStreamCreate, "", (CUstream *, unsigned))                                                  \
-    X(cuStreamDestroy, "_v2", (CUstream))                                                          \
-    X(cuStreamQuery, "", (CUstream))                                                               \
-    X(cuStreamSynchronize, "", (CUstream))                                                         \
-    X(cuStreamWaitEvent, "", (CUstream, CUevent, unsigned))                                        \
-    X(cuEventCreate, "", (CUevent *, unsigned))                                                    \
-    X(cuEventDestroy, "_v2", (CUevent))                                                            \
-    X(cuEventRecord, "", (CUevent, CUstream))                                                      \
-    X(cuEventQuery, "", (CUevent))                                                                 \
-    X(cuEventSynchronize, "", (CUevent))                                                           \
-    X(cuEventElapsedTime, "", (float *, CUevent, CUevent))                                         \
-    X(cuModuleLoadData, "", (CUmodule *, const void *))                                            \
-    X(cuModuleUnload, "", (CUmodule))                                                              \
-    X(cuModuleGetFunction, "", (CUfunction *, CUmodule, const char *))                             \
-    X(cuLaunchKernel, "",                                                                          \
-      (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream, \
-       void **, void **))
+typedef enum HwsLibrary { HWS_CUDA, HWS_NVDEC, HWS_NVENC, HWS_LIBRARY_COUNT } HwsLibrary;
 
-typedef struct HwsCuda {
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are parts of a declaration */
-#define HWS_MEMBER(name, suffix, parameters) int(*name) parameters;
-    HWS_CUDA_FUNCTIONS(HWS_MEMBER)
-#undef HWS_MEMBER
-} HwsCuda;
+/* An entry of calls.h, as data. */
+typedef struct HwsCall {
+    const char *symbol;
+    HwsLibrary library;
+    bool required;
+    size_t offset; /* in HwsDriver */
+} HwsCall;
 
-/* Usable once hws_driver_load() has succeeded. */
-extern HwsCuda hws_cuda;
+#define HWS_CALL_COUNT ((int)(sizeof(HwsDriver) / sizeof(void *)))
+extern const HwsCall hws_calls[HWS_CALL_COUNT];
 
-/* Load libcuda without starting it. Thread-safe. Returns 0 or HWS_ERROR_NO_DRIVER. */
-int hws_driver_load(const HwsLog *log);
+/* The call that the driver exports under this name, or NULL. */
+const HwsCall *hws_call_find(const char *symbol);
 
-/* Load and start it. Returns 0, HWS_ERROR_NO_DRIVER, or -ENODEV if it sees no GPU. */
+/* A table's function for a call; NULL if it has none. */
+void *hws_call_get(const HwsDriver *table, const HwsCall *call);
+void hws_call_set(HwsDriver *table, const HwsCall *call, void *function);
+
+struct HwsOptions;
+
+/* What stands under the table: NVIDIA's libraries, or something in their place. */
+typedef struct HwsBackEnd {
+    /* Set table's entries for one library. Returns NULL, or why it cannot. Called once for each. */
+    const char *(*load)(HwsDriver *table, HwsLibrary library);
+
+    /*
+     * Set only if contexts live in another process, which then takes the turn, sets the limits and
+     * owns the context's memory. It replaces cuCtxCreate(), and also leaves the context current.
+     * limits are indexed by CUlimit; a negative one stays as the driver has it.
+     * Returns 0, or -errno having logged the cause.
+     */
+    int (*join_context)(CUcontext *handle, CUdevice device, const int64_t *limits,
+                        const struct HwsOptions *options, const HwsLog *log);
+} HwsBackEnd;
+
+extern const HwsBackEnd hws_native_back_end;
+
+/* The back end in use: the native one, unless another was chosen. */
+const HwsBackEnd *hws_back_end(void);
+
+/* Choose another. Call it before any library is loaded; it is not thread-safe. */
+void hws_back_end_use(const HwsBackEnd *back_end);
+
+/* The back end's functions. A library's entries are usable once it has been loaded. */
+extern HwsDriver hws_driver;
+
+/* Load one library without starting it. Thread-safe. Returns 0 or HWS_ERROR_NO_DRIVER. */
+int hws_driver_load(HwsLibrary library, const HwsLog *log);
+
+/* The file that the native back end loaded a library from, with links resolved; or "". */
+const char *hws_native_path(HwsLibrary library);
+
+/* Load libcuda and start it. Returns 0, HWS_ERROR_NO_DRIVER, or -ENODEV if it sees no GPU. */
 int hws_driver_init(const HwsLog *log);
+
+/* Log what a result of cuInit() means, and return it as hws_driver_init() does. */
+int hws_driver_explain_start(int result, const HwsLog *log);
 
 const char *hws_cuda_error_name(int result);
 
 /* Turn a CUresult into 0, -ENOMEM or -EIO, and log a failure. */
 int hws_cuda_check(const HwsLog *log, int result, const char *call);
 
-#define HWS_CU(log, function, ...) hws_cuda_check(log, hws_cuda.function(__VA_ARGS__), #function)
+#define HWS_CU(log, function, ...) hws_cuda_check(log, hws_driver.function(__VA_ARGS__), #function)
 
 static inline int hws_cuda_enter(CUcontext context, const HwsLog *log)
 {

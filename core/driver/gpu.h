@@ -1,6 +1,6 @@
 /* Naming and describing GPUs. All of it needs hws_driver_init(). */
-#ifndef CORE_GPU_H
-#define CORE_GPU_H
+#ifndef CORE_DRIVER_GPU_H
+#define CORE_DRIVER_GPU_H
 
 #include "core/driver/driver.h"
 

@@ -1,4 +1,3 @@
-#include <dlfcn.h>
 #include <ffnvcodec/nvEncodeAPI.h>
 
 #include "core/driver/nvenc.h"
@@ -19,8 +18,8 @@ int hws_nvenc_explain(int status, CUcontext context, const HwsLog *log)
     CUdevice device = 0;
 
     if (hws_cuda_enter(context, NULL) >= 0) {
-        hws_cuda.cuCtxGetDevice(&device);
-        hws_cuda.cuMemGetInfo(&free, &total);
+        hws_driver.cuCtxGetDevice(&device);
+        hws_driver.cuMemGetInfo(&free, &total);
         hws_cuda_leave(0, NULL);
     }
     if (status == NV_ENC_ERR_UNSUPPORTED_DEVICE || status == NV_ENC_ERR_NO_ENCODE_DEVICE)
@@ -106,42 +105,28 @@ static int query_session(HwsNvenc *nvenc, const NV_ENCODE_API_FUNCTION_LIST *api
     return ret < 0 ? ret : err;
 }
 
-static int query_library(HwsNvenc *nvenc, void *library, CUcontext context, const HwsLog *log)
+int hws_nvenc_query(HwsNvenc *nvenc, CUcontext context, const HwsLog *log)
 {
-    NVENCSTATUS (*get_version)(uint32_t *) = dlsym(library, "NvEncodeAPIGetMaxSupportedVersion");
-    NVENCSTATUS(*create)
-    (NV_ENCODE_API_FUNCTION_LIST *) = dlsym(library, "NvEncodeAPICreateInstance");
     NV_ENCODE_API_FUNCTION_LIST api = { .version = NV_ENCODE_API_FUNCTION_LIST_VER };
     uint32_t version = 0;
     int ret;
 
-    if (get_version && (ret = check(get_version(&version), "NVENC's version query", log)) < 0)
+    *nvenc = (HwsNvenc){ .api_version = NVENCAPI_MAJOR_VERSION << 4 | NVENCAPI_MINOR_VERSION };
+    if ((ret = hws_driver_load(HWS_NVENC, log)) < 0)
+        return ret;
+    if (hws_driver.NvEncodeAPIGetMaxSupportedVersion &&
+        (ret = check(hws_driver.NvEncodeAPIGetMaxSupportedVersion(&version),
+                     "NVENC's version query", log)) < 0)
         return ret;
     nvenc->driver_api_version = (int)version;
-    if (!create || nvenc->driver_api_version < nvenc->api_version)
+    if (nvenc->driver_api_version < nvenc->api_version)
         return hws_fail(log, HWS_ERROR_DRIVER_TOO_OLD,
                         "the driver is too old: it offers NVENC API %u.%u, and this build needs "
                         "%d.%d. Update the driver",
                         version >> 4, version & 15, NVENCAPI_MAJOR_VERSION, NVENCAPI_MINOR_VERSION);
-    if ((ret = check(create(&api), "NvEncodeAPICreateInstance", log)) < 0 ||
+    if ((ret = check(hws_driver.NvEncodeAPICreateInstance(&api), "NvEncodeAPICreateInstance",
+                     log)) < 0 ||
         (ret = hws_cuda_enter(context, log)) < 0)
         return ret;
     return hws_cuda_leave(query_session(nvenc, &api, context, log), log);
-}
-
-int hws_nvenc_query(HwsNvenc *nvenc, CUcontext context, const HwsLog *log)
-{
-    void *library = dlopen("libnvidia-encode.so.1", RTLD_LAZY);
-    int ret;
-
-    *nvenc = (HwsNvenc){ .api_version = NVENCAPI_MAJOR_VERSION << 4 | NVENCAPI_MINOR_VERSION };
-    if (!library)
-        return hws_fail(
-            log, HWS_ERROR_NO_DRIVER,
-            "the driver's encoder library is missing (%s). Install libnvidia-encode, or "
-            "add 'video' to the container's NVIDIA_DRIVER_CAPABILITIES",
-            dlerror());
-    ret = query_library(nvenc, library, context, log);
-    dlclose(library);
-    return ret;
 }

@@ -1,6 +1,6 @@
 /* What a GPU's encoder can do, and why it cannot be had. */
-#ifndef CORE_NVENC_H
-#define CORE_NVENC_H
+#ifndef CORE_DRIVER_NVENC_H
+#define CORE_DRIVER_NVENC_H
 
 #include "core/driver/driver.h"
 

@@ -2,8 +2,8 @@
  * Figures from NVML, which needs no context. It is loaded at first use and is optional:
  * what cannot be had is HWS_UNKNOWN. Thread-safe.
  */
-#ifndef CORE_NVML_H
-#define CORE_NVML_H
+#ifndef CORE_DRIVER_NVML_H
+#define CORE_DRIVER_NVML_H
 
 #include "core/driver/gpu.h"
 

@@ -40,7 +40,7 @@ static void read_limits(int64_t limits[HWS_LIMIT_COUNT])
 {
     for (int id = 0; id < HWS_LIMIT_COUNT; id++) {
         size_t value;
-        limits[id] = hws_cuda.cuCtxGetLimit(&value, id) ? HWS_UNKNOWN : (int64_t)value;
+        limits[id] = hws_driver.cuCtxGetLimit(&value, id) ? HWS_UNKNOWN : (int64_t)value;
     }
 }
 
@@ -52,7 +52,7 @@ static int apply_limits(HwsContext *context, const HwsOptions *options, const Hw
     read_limits(context->made.initial);
     for (int id = 0; id < HWS_LIMIT_COUNT; id++) {
         int64_t wanted = context->wanted[id];
-        int result = wanted < 0 ? 0 : hws_cuda.cuCtxSetLimit(id, (size_t)wanted);
+        int result = wanted < 0 ? 0 : hws_driver.cuCtxSetLimit(id, (size_t)wanted);
         bool asked = options->value[id] >= 0;
 
         if (!result)
@@ -64,7 +64,7 @@ static int apply_limits(HwsContext *context, const HwsOptions *options, const Hw
             continue;
         for (int earlier = 0; earlier < id; earlier++)
             if (context->wanted[earlier] >= 0 && initial[earlier] != HWS_UNKNOWN)
-                hws_cuda.cuCtxSetLimit(earlier, (size_t)initial[earlier]);
+                hws_driver.cuCtxSetLimit(earlier, (size_t)initial[earlier]);
         return result == HWS_CUDA_OUT_OF_MEMORY ? -ENOMEM : -EINVAL;
     }
     read_limits(context->made.applied);
@@ -124,7 +124,7 @@ static int create(HwsContext *context, const HwsRequest *request, const HwsLog *
         before = hws_nvml_processes(gpu);
     /* A context is born at full size, so jobs that would fit side by side cannot start so. */
     hws_gate_take_turn(&turn, gpu, request->options->value[HWS_OPT_WAIT], log);
-    if ((ret = hws_cuda.cuCtxCreate(&context->handle, flags, gpu->device)))
+    if ((ret = hws_driver.cuCtxCreate(&context->handle, flags, gpu->device)))
         ret = explain_creation_failure(gpu, ret, log);
     else if ((ret = hws_cuda_leave(apply_limits(context, request->options, log), log)) < 0)
         HWS_CU(log, cuCtxDestroy, context->handle);
@@ -144,7 +144,7 @@ static bool is_healthy(CUcontext handle)
 
     if (hws_cuda_enter(handle, NULL) < 0)
         return false;
-    result = hws_cuda.cuStreamQuery(NULL);
+    result = hws_driver.cuStreamQuery(NULL);
     return hws_cuda_leave(0, NULL) >= 0 && (!result || result == CUDA_ERROR_NOT_READY);
 }
 
@@ -196,7 +196,7 @@ static int share_or_create(HwsContext **context, const HwsRequest *request, cons
 static int borrow_primary(HwsContext *context, const HwsRequest *request, const HwsLog *log)
 {
     CUdevice device = request->gpu->device;
-    int ret = hws_cuda.cuDevicePrimaryCtxRetain(&context->handle, device);
+    int ret = hws_driver.cuDevicePrimaryCtxRetain(&context->handle, device);
 
     if (ret)
         return explain_creation_failure(request->gpu, ret, log);

@@ -1,6 +1,6 @@
 /* Contexts with limits: made, shared and borrowed. Thread-safe; needs hws_driver_init(). */
-#ifndef CORE_CONTEXT_H
-#define CORE_CONTEXT_H
+#ifndef CORE_INSTANCE_CONTEXT_H
+#define CORE_INSTANCE_CONTEXT_H
 
 #include "core/driver/gpu.h"
 #include "core/options/options.h"

@@ -2,8 +2,8 @@
  * The start gate: jobs take turns to make a context, and claim memory that they are about to use.
  * Where the runtime folder cannot be used, turns and claims do nothing and jobs still start.
  */
-#ifndef CORE_GATE_H
-#define CORE_GATE_H
+#ifndef CORE_INSTANCE_GATE_H
+#define CORE_INSTANCE_GATE_H
 
 #include "core/base/lockfile.h"
 #include "core/driver/gpu.h"

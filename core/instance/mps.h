@@ -1,6 +1,6 @@
 /* Finding and joining daemons of NVIDIA's Multi-Process Service. */
-#ifndef CORE_MPS_H
-#define CORE_MPS_H
+#ifndef CORE_INSTANCE_MPS_H
+#define CORE_INSTANCE_MPS_H
 
 #include "core/options/options.h"
 

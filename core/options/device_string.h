@@ -1,6 +1,6 @@
 /* FFmpeg's way of naming a CUDA device, "0,key=value,...", with hwslim's options among the keys. */
-#ifndef CORE_DEVICE_STRING_H
-#define CORE_DEVICE_STRING_H
+#ifndef CORE_OPTIONS_DEVICE_STRING_H
+#define CORE_OPTIONS_DEVICE_STRING_H
 
 #include "core/options/options.h"
 

@@ -1,6 +1,6 @@
 /* The one option table, behind -o, HWSLIM, device strings, AVOptions, help and completion. */
-#ifndef CORE_OPTIONS_H
-#define CORE_OPTIONS_H
+#ifndef CORE_OPTIONS_OPTIONS_H
+#define CORE_OPTIONS_OPTIONS_H
 
 #include <limits.h>
 #include <stddef.h>

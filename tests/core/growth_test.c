@@ -31,11 +31,11 @@ TEST(a_decoder_starts_with_one_surface_only_if_it_can_grow)
 
     need_simulator();
     OK(hws_driver_init(&test_log));
-    OK(hws_cuda.cuCtxCreate(&context, 0, 0));
+    OK(hws_driver.cuCtxCreate(&context, 0, 0));
     EQUAL(surfaces(cudaVideoCodec_H264, NV12, 8), 1);
     EQUAL(surfaces(cudaVideoCodec_HEVC, P216, 32), 1);
     EQUAL(surfaces(cudaVideoCodec_HEVC, NV12, 33), 33);
     EQUAL(surfaces(cudaVideoCodec_JPEG, NV12, 8), 8);
     EQUAL(surfaces(cudaVideoCodec_H264, NV12_OPAQUE, 8), 8);
-    OK(hws_cuda.cuCtxDestroy(context));
+    OK(hws_driver.cuCtxDestroy(context));
 }

@@ -22,7 +22,7 @@ static int driver(const CUDA_MEMCPY2D *copy, CUstream stream)
     meanwhile = NULL;
     if (other)
         return wrapper(other, stream);
-    return ++calls == failing_call ? CUDA_ERROR_UNKNOWN : hws_cuda.cuMemcpy2DAsync(copy, stream);
+    return ++calls == failing_call ? CUDA_ERROR_UNKNOWN : hws_driver.cuMemcpy2DAsync(copy, stream);
 }
 
 static void start(void)
@@ -30,8 +30,8 @@ static void start(void)
     uint32_t seed = 1;
 
     OK(hws_driver_init(&test_log));
-    OK(hws_cuda.cuCtxCreate(&context, 0, 0));
-    OK(hws_cuda.cuMemAlloc(&device, sizeof(Plane)));
+    OK(hws_driver.cuCtxCreate(&context, 0, 0));
+    OK(hws_driver.cuMemAlloc(&device, sizeof(Plane)));
     hws_staging_join(context);
     wrapper = hws_staging_hooks[0].wrapper;
     *hws_staging_hooks[0].real = (void *)driver;
@@ -42,8 +42,8 @@ static void start(void)
 static void finish(void)
 {
     hws_staging_leave(context);
-    OK(hws_cuda.cuMemFree(device));
-    OK(hws_cuda.cuCtxDestroy(context));
+    OK(hws_driver.cuMemFree(device));
+    OK(hws_driver.cuCtxDestroy(context));
 }
 
 static int copy_plane(bool down, bool overlapping)

@@ -11,7 +11,7 @@ static int64_t stack_of(CUcontext context)
     size_t size;
 
     OK(hws_cuda_enter(context, &test_log));
-    OK(hws_cuda_leave(hws_cuda.cuCtxGetLimit(&size, CU_LIMIT_STACK_SIZE), &test_log));
+    OK(hws_cuda_leave(hws_driver.cuCtxGetLimit(&size, CU_LIMIT_STACK_SIZE), &test_log));
     return (int64_t)size;
 }
 
@@ -87,7 +87,7 @@ TEST(a_stalled_device_does_not_hold_up_its_neighbour)
     stall(slow, hwslim_device_stream(slow), &gate);
     OK(av_hwframe_transfer_data(gpu, in, 0));
     OK(av_hwframe_transfer_data(out, gpu, 0));
-    EQUAL(hws_cuda.cuStreamQuery(hwslim_device_stream(slow)), CUDA_ERROR_NOT_READY);
+    EQUAL(hws_driver.cuStreamQuery(hwslim_device_stream(slow)), CUDA_ERROR_NOT_READY);
     sem_post(&gate);
     CHECK(same_pixels(in, out));
     av_frame_free(&in);
@@ -109,7 +109,7 @@ TEST(the_device_is_on_the_gpu_that_was_named)
     by_uuid = open_device("GPU-a2");
     CHECK(context_of(by_index) == context_of(by_uuid));
     OK(hwslim_device_push(by_index));
-    OK(hws_cuda.cuCtxGetDevice(&gpu));
+    OK(hws_driver.cuCtxGetDevice(&gpu));
     OK(hwslim_device_pop(by_index));
     EQUAL(gpu, 2);
     av_buffer_unref(&by_index);
@@ -123,7 +123,7 @@ TEST(the_primary_context_changes_only_on_request)
 
     setenv("HWSLIM", "stack_size=16", 1);
     OK(hws_driver_init(&test_log));
-    OK(hws_cuda.cuDevicePrimaryCtxRetain(&primary, 0)); /* with flags that FFmpeg would refuse */
+    OK(hws_driver.cuDevicePrimaryCtxRetain(&primary, 0)); /* with flags that FFmpeg would refuse */
     device = open_device("0,context=primary");
     CHECK(context_of(device) == primary && footprint_of(device).borrowed);
     EQUAL(footprint_of(device).context_size, HWSLIM_UNKNOWN);
@@ -133,7 +133,7 @@ TEST(the_primary_context_changes_only_on_request)
     device = open_device("0,context=primary,stack_size=256");
     OK(hwslim_device_unref(&device));
     EQUAL(stack_of(primary), 256);
-    OK(hws_cuda.cuDevicePrimaryCtxRelease(0));
+    OK(hws_driver.cuDevicePrimaryCtxRelease(0));
 }
 
 TEST(the_current_context_is_borrowed_and_survives)
@@ -144,14 +144,14 @@ TEST(the_current_context_is_borrowed_and_survives)
     EQUAL(hwslim_device_create(&device, "context=current", NULL), AVERROR(EINVAL));
     SAID("no current context");
     OK(hws_driver_init(&test_log));
-    OK(hws_cuda.cuCtxCreate(&own, 0, 0));
+    OK(hws_driver.cuCtxCreate(&own, 0, 0));
     device = open_device("context=current");
     CHECK(context_of(device) == own);
     OK(hwslim_device_unref(&device));
-    OK(hws_cuda.cuCtxGetCurrent(&current));
+    OK(hws_driver.cuCtxGetCurrent(&current));
     CHECK(current == own);
     EQUAL(stack_of(own), 1024);
-    OK(hws_cuda.cuCtxDestroy(own));
+    OK(hws_driver.cuCtxDestroy(own));
 }
 
 /* plugin_test.sh runs this one under the launcher too. */
@@ -256,12 +256,12 @@ TEST(a_deep_kernel_regrows_the_stack)
     for (int i = 0; i < width; i++)
         row[i] = (uint8_t)i;
     OK(hwslim_device_push(device));
-    OK(hws_cuda.cuModuleLoadData(&module, deep_ptx));
-    OK(hws_cuda.cuModuleGetFunction(&kernel, module, "invert_deeply"));
-    OK(hws_cuda.cuMemAlloc(&pixels, pitch));
+    OK(hws_driver.cuModuleLoadData(&module, deep_ptx));
+    OK(hws_driver.cuModuleGetFunction(&kernel, module, "invert_deeply"));
+    OK(hws_driver.cuMemAlloc(&pixels, pitch));
     write_gpu(device, (void *)(uintptr_t)pixels, pitch, row, width, 1);
-    OK(hws_cuda.cuLaunchKernel(kernel, 1, 1, 1, width, 1, 1, 0, hwslim_device_stream(device),
-                               parameters, NULL));
+    OK(hws_driver.cuLaunchKernel(kernel, 1, 1, 1, width, 1, 1, 0, hwslim_device_stream(device),
+                                 parameters, NULL));
     read_gpu(device, row, (void *)(uintptr_t)pixels, pitch, width, 1);
     OK(hwslim_device_pop(device));
     for (int i = 0; i < width; i++)

@@ -59,7 +59,7 @@ static HwslimPlane new_plane(HwslimPlane plane)
 {
     CUdeviceptr address;
 
-    OK(hws_cuda.cuMemAlloc(&address, sizeof(target)));
+    OK(hws_driver.cuMemAlloc(&address, sizeof(target)));
     plane.data = (void *)(uintptr_t)address;
     plane.pitch = PITCH;
     memset(target, PADDING, sizeof(target));

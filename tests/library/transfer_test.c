@@ -163,8 +163,8 @@ static int crop(void *opaque, AVFrame *frame, CUstream stream)
     if (!opaque)
         return AVERROR(EDOM);
     OK(av_hwframe_get_buffer(opaque, cropped = av_frame_alloc(), 0));
-    OK(hws_cuda.cuMemcpyAsync((uintptr_t)cropped->data[0], (uintptr_t)frame->data[0],
-                              (size_t)cropped->linesize[0] * cropped->height, stream));
+    OK(hws_driver.cuMemcpyAsync((uintptr_t)cropped->data[0], (uintptr_t)frame->data[0],
+                                (size_t)cropped->linesize[0] * cropped->height, stream));
     av_frame_unref(frame);
     av_frame_move_ref(frame, cropped);
     av_frame_free(&cropped);

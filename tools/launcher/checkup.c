@@ -1,5 +1,4 @@
 /* hwslim doctor's examinations. Each thing is found out by trying it. */
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -8,8 +7,6 @@
 #include "tools/launcher/child.h"
 #include "tools/launcher/doctor.h"
 #include "tools/program.h"
-
-#include <ffnvcodec/dynlink_nvcuvid.h>
 
 #define PATIENCE (60 * HWS_SECOND)
 
@@ -62,20 +59,15 @@ static void check_decoders(Checkup *checkup, GpuCheckup *gpu, CUcontext context)
         { "vc1", cudaVideoCodec_VC1 },
         { "mjpeg", cudaVideoCodec_JPEG },
     };
-    void *library = dlopen("libnvcuvid.so.1", RTLD_LAZY);
-    int (*get_caps)(CUVIDDECODECAPS *) = library ? dlsym(library, "cuvidGetDecoderCaps") : NULL;
     int count = 0;
 
-    if (!get_caps || hws_cuda_enter(context, PROBLEMS(checkup)) < 0) {
-        hws_log(
-            PROBLEMS(checkup), HWS_ERROR,
-            "the driver's decoder library is missing. Install libnvcuvid, or add 'video' to the "
-            "container's NVIDIA_DRIVER_CAPABILITIES");
+    if (hws_driver_load(HWS_NVDEC, PROBLEMS(checkup)) < 0 ||
+        hws_cuda_enter(context, PROBLEMS(checkup)) < 0)
         return;
-    }
     for (int i = 0; i < HWS_COUNT(codecs); i++) {
         CUVIDDECODECAPS caps = { codecs[i].codec, cudaVideoChromaFormat_420, codecs[i].extra_bits };
-        if (!get_caps(&caps) && caps.bIsSupported)
+        if (hws_driver.cuvidGetDecoderCaps && !hws_driver.cuvidGetDecoderCaps(&caps) &&
+            caps.bIsSupported)
             gpu->decoders[count++] = codecs[i].name;
     }
     hws_cuda_leave(0, PROBLEMS(checkup));

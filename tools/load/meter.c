@@ -45,7 +45,7 @@ static HwsMemory read_memory(const Meter *meter)
 
     if (meter->has_nvml)
         return hws_nvml_memory(&meter->gpu);
-    if (hws_cuda.cuMemGetInfo(&free, &total))
+    if (hws_driver.cuMemGetInfo(&free, &total))
         return (HwsMemory){ HWS_UNKNOWN, HWS_UNKNOWN };
     return (HwsMemory){ (int64_t)free, (int64_t)total };
 }
