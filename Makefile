@@ -64,12 +64,20 @@ $(O)/obj/%.o: $(SRC)/%.S config.mak
 
 $(CORE): $(call objects,core/*)
 	$(call say,AR)
-	$(Q)rm -f $@ && $(AR) rcs $@ $^
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
-$(LAUNCHER): $(call objects,tools/launcher) $(call objects,tools) $(CORE)
+# The server, and the back end that forwards to it.
+SERVER_OBJECTS = $(call objects,server) $(call objects,server/*)
+SERVER = $(if $(strip $(SERVER_OBJECTS)),$(O)/obj/libserver.a)
+
+$(O)/obj/libserver.a: $(SERVER_OBJECTS)
+	$(call say,AR)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+$(LAUNCHER): $(call objects,tools/launcher) $(call objects,tools) $(SERVER) $(CORE)
 	$(call link_program,-ldl)
 
-$(PLUGIN): $(call objects,plugin) $(CORE) $(SRC)/plugin/plugin.map
+$(PLUGIN): $(call objects,plugin) $(SERVER) $(CORE) $(SRC)/plugin/plugin.map
 	$(call say,LD)
 	@mkdir -p $(@D)
 	$(Q)$(LINK_SHARED) -Wl,--version-script=$(SRC)/plugin/plugin.map -o $@ $(inputs) -ldl
@@ -111,7 +119,7 @@ $(LOAD): $(call objects,tools/load) $(call objects,tools) $(CORE) $(LIBNVENC) $(
 	$(call link_program,$(call rpath,../lib) $(call rpath,$(LIBDIR_FROM_BINDIR)) $(AV_LIBS))
 
 include $(SRC)/tests/tests.mak
-include $(SRC)/tests/fuzz/fuzz.mak
+include $(wildcard $(SRC)/tests/*/*.mak)
 include $(SRC)/bench/bench.mak
 include $(SRC)/packaging/packaging.mak
 

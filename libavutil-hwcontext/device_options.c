@@ -36,7 +36,7 @@ static enum AVOptionType type_of(int id)
 {
     const HwsOption *option = &hws_option_table[id];
 
-    if (option->type == HWS_TYPE_GPU ||
+    if (option->type == HWS_TYPE_GPU || option->type == HWS_TYPE_LABEL ||
         (option->unit == HWS_UNIT_BYTES && id != HWS_OPT_STACK_SIZE))
         return AV_OPT_TYPE_STRING;
     if (option->unit == HWS_UNIT_BOOL)

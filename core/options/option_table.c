@@ -70,5 +70,19 @@ const HwsOption hws_option_table[HWS_OPTION_COUNT] = {
         "report", "file that gets a JSON report at exit; %p is the process id",
         .type = HWS_TYPE_PATH, .scope = HWS_IN_COMMAND,
     },
+    [HWS_OPT_MAX_MEMORY] = {
+        "max_memory", "the most GPU memory that this job or library device may hold",
+        .unit = HWS_UNIT_BYTES, .scope = HWS_IN_ANY, .max = 1000 * HWS_GIB,
+        .names = { { "none", 0 } },
+    },
+    [HWS_OPT_NAME] = {
+        "name", "its label in 'hwslim status', metrics and reports",
+        .type = HWS_TYPE_LABEL, .scope = HWS_IN_ANY,
+    },
+    [HWS_OPT_SERVER] = {
+        "server", "share the context of this user's server; auto: where the command allows it",
+        .unit = HWS_UNIT_BOOL, .scope = HWS_IN_COMMAND, .max = 1,
+        .names = { { "auto", HWS_AUTO } },
+    },
 };
 /* clang-format on */

@@ -74,8 +74,10 @@ const char *hws_option_range(int id, char text[128])
         return "an index, a UUID (GPU-...) or auto";
     if (option->type == HWS_TYPE_PATH)
         return "a file name";
+    if (option->type == HWS_TYPE_LABEL)
+        return "text of 1 to 127 bytes";
     if (option->unit == HWS_UNIT_BOOL)
-        return "0 or 1";
+        return option->names->name ? "0, 1 or auto" : "0 or 1";
     if (option->type == HWS_TYPE_NUMBER)
         length = snprintf(text, 128, "%s to %s", hws_number_format(min, option->unit, option->min),
                           hws_number_format(max, option->unit, option->max));
@@ -125,16 +127,23 @@ static bool set_gpu(HwsOptions *options, const char *text)
     return true;
 }
 
+static bool set_text(char *field, size_t size, const char *text)
+{
+    if (!*text || strlen(text) >= size)
+        return false;
+    snprintf(field, size, "%s", text);
+    return true;
+}
+
 static bool set_value(HwsOptions *options, int id, const char *text)
 {
     switch (hws_option_table[id].type) {
     case HWS_TYPE_GPU:
         return set_gpu(options, text);
     case HWS_TYPE_PATH:
-        if (!*text || strlen(text) >= sizeof(options->report))
-            return false;
-        snprintf(options->report, sizeof(options->report), "%s", text);
-        return true;
+        return set_text(options->report, sizeof(options->report), text);
+    case HWS_TYPE_LABEL:
+        return set_text(options->name, sizeof(options->name), text);
     default:
         return set_number(&options->value[id], &hws_option_table[id], text);
     }
@@ -210,6 +219,8 @@ void hws_options_merge(HwsOptions *options, const HwsOptions *from)
         memcpy(options->device, from->device, sizeof(options->device));
     if (hws_options_given(from, HWS_OPT_REPORT))
         memcpy(options->report, from->report, sizeof(options->report));
+    if (hws_options_given(from, HWS_OPT_NAME))
+        memcpy(options->name, from->name, sizeof(options->name));
     options->given |= from->given;
 }
 
@@ -221,6 +232,8 @@ const char *hws_options_get(const HwsOptions *options, int id, char buffer[32])
         return options->device;
     if (option->type == HWS_TYPE_PATH)
         return options->report;
+    if (option->type == HWS_TYPE_LABEL)
+        return options->name;
     for (const HwsName *name = option->names; name->name; name++)
         if (name->value == options->value[id])
             return name->name;

@@ -10,6 +10,7 @@
 
 #define HWS_ENV_OPTIONS "HWSLIM"
 #define HWS_MAX_DECODE_THREADS 64
+#define HWS_NAME_SIZE 128
 
 /* The limits come first, numbered as CUlimit numbers them. */
 typedef enum HwsOptionId {
@@ -27,6 +28,9 @@ typedef enum HwsOptionId {
     HWS_OPT_MPS,
     HWS_OPT_SM_SHARE,
     HWS_OPT_REPORT,
+    HWS_OPT_MAX_MEMORY,
+    HWS_OPT_NAME,
+    HWS_OPT_SERVER,
     HWS_OPTION_COUNT
 } HwsOptionId;
 
@@ -55,6 +59,7 @@ typedef enum HwsOptionType {
     HWS_TYPE_CHOICE, /* only a name */
     HWS_TYPE_GPU,
     HWS_TYPE_PATH,
+    HWS_TYPE_LABEL,
 } HwsOptionType;
 
 typedef struct HwsName {
@@ -76,9 +81,10 @@ extern const HwsOption hws_option_table[HWS_OPTION_COUNT];
 
 typedef struct HwsOptions {
     int64_t value[HWS_OPTION_COUNT];
-    char device[48];       /* "", an index, "auto", or "GPU-" and a lower-case UUID prefix */
-    char report[PATH_MAX]; /* "" for none */
-    unsigned given;        /* a bit for each option that was set */
+    char device[48];          /* "", an index, "auto", or "GPU-" and a lower-case UUID prefix */
+    char report[PATH_MAX];    /* "" for none */
+    char name[HWS_NAME_SIZE]; /* "" for the default */
+    unsigned given;           /* a bit for each option that was set */
 } HwsOptions;
 
 static inline bool hws_options_given(const HwsOptions *options, int id)

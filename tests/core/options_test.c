@@ -116,11 +116,13 @@ TEST(any_options_survive_serializing)
         snprintf(original.device, sizeof(original.device), "%d", round % 8);
         for (int i = 0; i <= round % 9; i++)
             original.report[i] = " ,=\\\n'a\xc3"[test_random(&seed) % 8];
+        memcpy(original.name, original.report, 10);
         original.given = (1U << HWS_OPTION_COUNT) - 1;
         OK(hws_options_serialize(&original, text));
         OK(parse(text));
         OK(memcmp(options.value, original.value, sizeof(options.value)));
         OK(strcmp(options.report, original.report));
+        OK(strcmp(options.name, original.name));
         OK(strcmp(options.device, original.device));
     }
 }
