@@ -14,7 +14,28 @@ typedef struct HwsMemory {
     int64_t free, total;
 } HwsMemory;
 
+/* The machine's own memory; what the kernel can reclaim counts as free. */
+HwsMemory hws_host_memory(void);
+
+/* For an integrated GPU, this is the host's memory, which needs no NVML. */
 HwsMemory hws_nvml_memory(const HwsGpu *gpu);
+
+/* Why hws_nvml_memory() has no figures, and the remedy: static text with no final full stop. */
+const char *hws_nvml_why_unknown(const HwsGpu *gpu);
+
+typedef struct HwsNvmlGpu {
+    int index;     /* as nvidia-smi numbers cards, which may differ from CUDA's numbers */
+    char uuid[41]; /* as in HwsGpu */
+    char name[96];
+    HwsMemory memory;
+} HwsNvmlGpu;
+
+/*
+ * Describe up to max of the machine's GPUs without starting CUDA. A card that is split by MIG is
+ * listed as its slices, each with the card's index. Returns how many were written, or
+ * HWS_ERROR_NO_DRIVER if NVML is missing or does not start.
+ */
+int hws_nvml_list(HwsNvmlGpu *gpus, int max);
 
 typedef struct HwsProcesses {
     int64_t count;      /* processes that have a CUDA context on the GPU */
