@@ -1,4 +1,5 @@
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -17,10 +18,10 @@ static HwsProcess process;
 static char **ffmpeg_argv;
 
 /* The launcher has checked all this, unless it started a shell or a server that started us. */
-static int prepare_command(void)
+static int prepare_command(const HwsCommand *command)
 {
     bool shared_libavutil = dlsym(RTLD_NEXT, "av_hwdevice_ctx_create") != NULL;
-    int ret = hws_command_check_devices(ffmpeg_argv, shared_libavutil, &hws_stderr);
+    int ret = hws_command_check_devices(command, shared_libavutil, &hws_stderr);
 
     dlerror();
     if (ret >= 0 && process.options.value[HWS_OPT_MPS])
@@ -30,13 +31,17 @@ static int prepare_command(void)
 
 static void initialize(void)
 {
+    HwsCommand command = { 0 };
+    bool known = ffmpeg_argv && hws_command_read(&command, ffmpeg_argv) == 0;
+
     process.is_ffmpeg = ffmpeg_argv != NULL;
-    process.auto_stack =
-        !ffmpeg_argv || hws_command_may_use_nvenc(ffmpeg_argv) ? HWS_STACK_NVENC : 0;
-    process.may_deinterlace = !ffmpeg_argv || hws_command_may_deinterlace(ffmpeg_argv);
+    process.auto_stack = !known || command.may_use_nvenc ? HWS_STACK_NVENC : 0;
+    process.may_deinterlace = !known || command.may_deinterlace;
     process.error = hws_options_from_environment(&process.options, &hws_stderr);
     if (process.error >= 0 && ffmpeg_argv)
-        process.error = prepare_command();
+        process.error = known ? prepare_command(&command)
+                              : hws_fail(&hws_stderr, -ENOMEM, "out of host memory");
+    hws_command_free(&command);
     process.reporting = hws_verbose() || *process.options.report;
 }
 

@@ -1,163 +1,177 @@
 #include <errno.h>
-#include <stdio.h>
+#include <stdlib.h>
 
-#include "core/command/command.h"
-#include "core/options/device_string.h"
+#include "core/command/devices.h"
+#include "core/command/graph.h"
 
-/* ffmpeg's options, 5.1 to 9.0, that take no value; most have a "no" form. The rest take one. */
-static const char switches[] =
-    "L license version buildconf formats muxers demuxers devices codecs decoders encoders bsfs "
-    "protocols filters pix_fmts layouts sample_fmts dispositions colors hwaccels report "
-    "hide_banner y n ignore_unknown copy_unknown recast_media accurate_seek benchmark "
-    "benchmark_all stdin dump hex re copyts start_at_zero shortest bitexact xerror copyinkf "
-    "auto_conversion_filters stats debug_ts find_stream_info vn an sn dn psnr vstats qphist "
-    "force_fps autorotate autoscale fix_sub_duration fix_sub_duration_heartbeat print_graphs "
-    "intra deinterlace";
+#define CODEC_OPTIONS "c codec vcodec"
 
-static bool is_letter(char c)
+static bool value_is(const HwsArgument *argument, const char *words)
 {
-    return (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
+    return hws_in_list(words, argument->value, strlen(argument->value));
 }
 
-bool hws_command_is_ffmpeg(const char *path)
+static bool is_live(const char *url)
 {
-    const char *name = hws_basename(path), *word = strstr(name, "ffmpeg");
-
-    return word && (word == name || !is_letter(word[-1])) && !is_letter(word[6]);
+    size_t length = strcspn(url, ":");
+    return url[length] && hws_in_list("rtsp rtsps rtmp rtmps rtp srt udp", url, length);
 }
 
-bool hws_argument_is(const HwsArgument *argument, const char *names)
+static void read_input_option(HwsInput *input, const HwsArgument *argument)
 {
-    return argument->name && hws_in_list(names, argument->name, argument->length);
+    bool all_video = hws_argument_covers_video(argument);
+
+    if (hws_argument_is(argument, "re"))
+        input->paced = true;
+    if (!argument->value)
+        return;
+    if (hws_argument_is(argument, "hwaccel")) {
+        input->cuda = value_is(argument, "cuda cuda_slim nvdec cuvid");
+        input->mixed |= !all_video || value_is(argument, "auto");
+    } else if (hws_argument_is(argument, "hwaccel_output_format")) {
+        input->cuda_frames = all_video && value_is(argument, "cuda");
+    } else if (hws_argument_is(argument, CODEC_OPTIONS)) {
+        input->cuvid |= strstr(argument->value, "_cuvid") != NULL;
+    } else if (hws_argument_is(argument, "threads") && *argument->specifier != 'a') {
+        input->threads = argument->value;
+    } else if (hws_argument_is(argument, "extra_hw_frames")) {
+        input->has_spares = true;
+    } else if (hws_argument_is(argument, "readrate")) {
+        input->paced = strtod(argument->value, NULL) > 0;
+    } else if (hws_argument_is(argument, "f")) {
+        input->format = argument->value;
+    }
 }
 
-static bool is_switch(const HwsArgument *argument)
+/* Options come before the file that they are for, so each group is read as if it were an input's.
+ */
+static void read_files(HwsCommand *command)
 {
-    return hws_argument_is(argument, switches) ||
-           (hws_starts_with(argument->name, "no") &&
-            hws_in_list(switches, argument->name + 2, argument->length - 2));
+    HwsInput input = { 0 };
+
+    for (HwsArgument argument = { 0 }; hws_command_next(command->argv, &argument);) {
+        read_input_option(&input, &argument);
+        if (hws_argument_is(&argument, "i") && argument.value) {
+            input.index = argument.index;
+            input.url = argument.value;
+            input.paced |= is_live(input.url);
+            command->inputs[command->input_count++] = input;
+        }
+        command->output_count += !argument.name;
+        if (hws_argument_ends_group(&argument))
+            input = (HwsInput){ 0 };
+    }
 }
 
-/* A value that looks like an option suggests a switch that is not in the list. */
-static bool has_odd_value(const HwsArgument *argument)
+/* Marks the input whose video a map or a label such as "1:v" stands for, if there is one. */
+static void mark_no_fallback(HwsCommand *command, const char *text)
 {
-    const char *value = argument->value;
+    char *rest;
+    long number = strtol(text, &rest, 10);
 
-    if (!value)
-        return true;
-    return value[0] == '-' && is_letter(value[1]) && !hws_argument_is(argument, "i") &&
-           !memmem(argument->name, argument->length, "flags", 5);
+    if (*text < '0' || *text > '9' || number >= command->input_count)
+        return;
+    if (*rest != ':' || rest[1] == 'v' || rest[1] == 'V' || command->input_count == 1)
+        command->inputs[number].no_fallback = true;
 }
 
-bool hws_command_next(char *const *argv, HwsArgument *argument)
+static void read_complex_graph(HwsCommand *command, const char *graph)
 {
-    int index = argument->index + 1 + (argument->name && argument->value);
-    const char *text = argv[0] ? argv[index] : NULL;
+    for (HwsFilter filter = { 0 }; hws_graph_next(graph, &filter);)
+        if (filter.starts_chain && filter.label && hws_chain_needs_cuda(graph, filter))
+            mark_no_fallback(command, filter.label);
+}
 
-    if (!text)
-        return false;
-    if (!strcmp(text, "--") && argv[index + 1]) {
-        *argument = (HwsArgument){ index + 1, .specifier = "", .value = argv[index + 1] };
-    } else if (text[0] != '-' || !text[1]) {
-        *argument = (HwsArgument){ index, .specifier = "", .value = text };
-    } else {
-        size_t length = strcspn(++text, ":");
-        *argument = (HwsArgument){ index, text, length, text + length + (text[length] == ':'),
-                                   .doubtful = *text == '/' };
-        if (!is_switch(argument)) {
-            argument->value = argv[index + 1];
-            argument->doubtful |= has_odd_value(argument);
+/* Reads the options of one output file, which follow start. */
+static void read_output(HwsCommand *command, HwsArgument start)
+{
+    HwsArgument argument = start;
+    bool needs_cuda = false, mapped = false;
+
+    while (hws_command_next(command->argv, &argument) && argument.name) {
+        HwsFilter first = { 0 };
+
+        if (hws_argument_is(&argument, "vf filter") && *argument.specifier != 'a')
+            needs_cuda = hws_argument_covers_video(&argument) &&
+                         hws_graph_next(argument.value, &first) &&
+                         hws_chain_needs_cuda(argument.value, first);
+        /* For a bare codec name ffmpeg takes the first encoder that it has, which can be NVENC. */
+        if (hws_argument_is(&argument, CODEC_OPTIONS) && value_is(&argument, "h264 hevc av1"))
+            command->may_use_nvenc = true;
+    }
+    argument = start;
+    while (needs_cuda && hws_command_next(command->argv, &argument) && argument.name) {
+        if (hws_argument_is(&argument, "map")) {
+            mapped = true;
+            mark_no_fallback(command, argument.value);
         }
     }
-    return true;
+    if (needs_cuda && !mapped && command->input_count == 1)
+        command->inputs[0].no_fallback = true;
 }
 
-bool hws_hwaccel_is_cuda(const char *name)
+static void read_codec_option(HwsCommand *command, const HwsArgument *argument)
 {
-    return hws_in_list("cuda cuda_slim nvdec cuvid", name, strlen(name));
-}
-
-bool hws_command_may_use_nvenc(char *const *argv)
-{
-    for (HwsArgument argument = { 0 }; hws_command_next(argv, &argument);) {
-        if (argument.doubtful || hws_argument_is(&argument, "pre vpre fpre"))
-            return true;
-        if (hws_argument_is(&argument, "c codec vcodec") && strstr(argument.value, "nvenc"))
-            return true;
+    if (hws_argument_is(argument, CODEC_OPTIONS)) {
+        command->may_use_nvenc |= strstr(argument->value, "nvenc") != NULL;
+        command->may_use_cuvid |= strstr(argument->value, "_cuvid") != NULL;
     }
-    return false;
+    command->may_use_nvenc |= hws_argument_is(argument, "pre vpre fpre");
+    command->may_use_cuvid |= hws_argument_is(argument, "fpre");
+    command->may_deinterlace |= hws_argument_is(argument, "deint");
 }
 
-bool hws_command_may_deinterlace(char *const *argv)
+/* The command is not doubtful, so every option that takes a value has one. */
+static void read_processing(HwsCommand *command)
 {
+    HwsArgument group_start = { 0 };
+
+    command->is_query = !command->input_count && !command->output_count;
+    for (HwsArgument argument = { 0 }; hws_command_next(command->argv, &argument);) {
+        read_codec_option(command, &argument);
+        if (hws_argument_is(&argument, "init_hw_device vaapi_device qsv_device"))
+            command->is_query = false;
+        if (hws_argument_is(&argument, "filter_complex lavfi"))
+            read_complex_graph(command, argument.value);
+        if (!argument.name)
+            read_output(command, group_start);
+        if (hws_argument_ends_group(&argument))
+            group_start = argument;
+    }
+    for (int i = 0; i < command->input_count; i++) {
+        const HwsInput *input = &command->inputs[i];
+
+        command->may_fall_back |=
+            input->mixed || (input->cuda && !input->cuvid && !input->no_fallback);
+    }
+}
+
+int hws_command_read(HwsCommand *command, char *const *argv)
+{
+    int argc = 0;
+
+    *command = (HwsCommand){ argv };
+    for (; argv[argc]; argc++)
+        command->has_progress |=
+            hws_in_list("-progress -/progress", argv[argc], strlen(argv[argc]));
+    if (!(command->inputs = calloc(argc / 2 + 1, sizeof(*command->inputs))))
+        return -ENOMEM;
     for (HwsArgument argument = { 0 }; hws_command_next(argv, &argument);)
-        if (argument.doubtful || hws_argument_is(&argument, "deint"))
-            return true;
-    return false;
-}
+        command->doubtful |= argument.doubtful;
 
-/* in_dictionary: ffmpeg itself hands the options to libavutil, which knows primary_ctx. */
-static int check_device(const char *text, bool in_dictionary, bool shared_libavutil,
-                        const HwsLog *log)
-{
-    char options[HWS_PAIRS_MAX + 1];
-    HwsDeviceString device;
-    int ret;
-
-    hws_device_string_init(&device, HWS_IN_DEVICE);
-    if ((ret = hws_device_string_parse(&device, text, log)) < 0 || shared_libavutil)
-        return ret;
-    if (device.options.given && hws_options_serialize(&device.options, options) == 0)
-        return hws_fail(log, -EINVAL,
-                        "this ffmpeg has libavutil linked in, where options on a device cannot be "
-                        "seen. Give them for the whole command: hwslim -o %s ffmpeg ...",
-                        options);
-    if (device.loose_flag || (!in_dictionary && (device.primary_ctx > 0 || device.current_ctx > 0)))
-        return hws_fail(log, -EINVAL,
-                        "this ffmpeg would ignore part of '%.64s'. Write it as: -init_hw_device "
-                        "cuda=NAME:INDEX,%s=1",
-                        text, device.primary_ctx > 0 ? "primary_ctx" : "current_ctx");
+    read_files(command);
+    if (command->doubtful) {
+        command->may_use_nvenc = command->may_use_cuvid = true;
+        command->may_deinterlace = command->may_fall_back = true;
+    } else {
+        read_processing(command);
+    }
+    hws_command_read_devices(command);
     return 0;
 }
 
-/* The part of "cuda[=name][:device][,options]" from the device on, or NULL. */
-static const char *cuda_device_of(const char *text)
+void hws_command_free(HwsCommand *command)
 {
-    size_t length = strcspn(text, ":=@");
-
-    if (!hws_in_list("cuda cuda_slim", text, length))
-        return NULL;
-    text += length + strcspn(text + length, ":@,");
-    if (*text == ':')
-        return text + 1;
-    return *text == ',' ? text : NULL;
-}
-
-/* Whether the file whose options follow this argument may be decoded with CUDA. */
-static bool file_may_use_cuda(char *const *argv, HwsArgument argument)
-{
-    while (hws_command_next(argv, &argument) && argument.name && !hws_argument_is(&argument, "i"))
-        if (hws_argument_is(&argument, "hwaccel") && argument.value &&
-            (hws_hwaccel_is_cuda(argument.value) || !strcmp(argument.value, "auto")))
-            return true;
-    return false;
-}
-
-int hws_command_check_devices(char *const *argv, bool shared_libavutil, const HwsLog *log)
-{
-    bool cuda = file_may_use_cuda(argv, (HwsArgument){ 0 });
-    int ret = 0;
-
-    for (HwsArgument argument = { 0 }; ret >= 0 && hws_command_next(argv, &argument);) {
-        const char *text = argument.value;
-
-        if (!argument.name || hws_argument_is(&argument, "i"))
-            cuda = file_may_use_cuda(argv, argument);
-        else if (text && cuda && hws_argument_is(&argument, "hwaccel_device"))
-            ret = check_device(text, false, shared_libavutil, log);
-        else if (text && hws_argument_is(&argument, "init_hw_device") &&
-                 (text = cuda_device_of(text)))
-            ret = check_device(text, true, shared_libavutil, log);
-    }
-    return ret;
+    free(command->inputs);
+    *command = (HwsCommand){ 0 };
 }

@@ -1,40 +1,62 @@
-/* Reading an ffmpeg command line. argv ends with NULL, and is never changed. */
+/* An ffmpeg command, read once, for the launcher, the plugin and hwslim load. */
 #ifndef CORE_COMMAND_COMMAND_H
 #define CORE_COMMAND_COMMAND_H
 
-#include "core/base/log.h"
+#include "core/command/arguments.h"
+#include "core/options/options.h"
 
-/* Whether a program is named like ffmpeg itself: ffmpeg, ffmpeg7, jellyfin-ffmpeg, ffmpeg_g. */
-bool hws_command_is_ffmpeg(const char *path);
+typedef struct HwsInput {
+    int index;           /* of its -i in argv */
+    const char *url;     /* may hold a password: show hws_command_label() instead */
+    const char *format;  /* its -f, or NULL */
+    const char *threads; /* the user's count for video, or NULL */
+    bool cuda;           /* it has -hwaccel cuda, or another name for that */
+    bool mixed;          /* -hwaccel is auto, or differs between its streams */
+    bool cuvid;          /* it names a *_cuvid decoder */
+    bool cuda_frames;    /* its frames stay on the GPU */
+    bool no_fallback;    /* a filter would refuse its frames if they were decoded in software */
+    bool has_spares;     /* the user gave -extra_hw_frames */
+    bool paced;          /* it comes no faster than real time */
+} HwsInput;
 
-typedef struct HwsArgument {
-    int index;             /* in argv */
-    const char *name;      /* after the dash; NULL for an output file */
-    size_t length;         /* of name, up to any stream specifier */
-    const char *specifier; /* after the colon, or "" */
-    const char *value;     /* NULL for a switch */
-    bool doubtful;         /* read from a file, or it may not be what it seems */
-} HwsArgument;
+/* The strings are borrowed from argv. It is not changed once read, so threads can share it. */
+typedef struct HwsCommand {
+    char *const *argv;
+    HwsInput *inputs;
+    int input_count, output_count;
+    bool doubtful; /* an option is read from a file or was not understood: inputs may be wrong */
 
-/* Step through options and outputs, starting from a zeroed argument. False at the end. */
-bool hws_command_next(char *const *argv, HwsArgument *argument);
+    /* Each of these is true unless the command surely does not do it. */
+    bool may_use_nvenc, may_use_cuvid;
+    bool may_deinterlace; /* in a *_cuvid decoder */
+    bool may_fall_back;   /* go on in software, if the hwaccel refuses one of its inputs */
 
-/* Whether an argument is one of these space-separated options. */
-bool hws_argument_is(const HwsArgument *argument, const char *names);
+    int gpus_named;          /* distinct GPUs; at least 2 if some could be named out of sight */
+    bool is_query;           /* surely no input, output or device: -version, -hwaccels, -h */
+    bool has_progress;       /* -progress */
+    const char *own_context; /* NULL, or why it needs the context in its own process; static */
+} HwsCommand;
 
-/* Whether a value of -hwaccel selects CUDA. */
-bool hws_hwaccel_is_cuda(const char *name);
+/*
+ * Read a command. argv ends with NULL, is not changed, and must outlive the result.
+ * Returns 0 or -ENOMEM; either way the command can be given to hws_command_free().
+ */
+int hws_command_read(HwsCommand *command, char *const *argv);
 
-/* False only if the command surely names no NVENC encoder. */
-bool hws_command_may_use_nvenc(char *const *argv);
+/* Leaves the command zeroed, and accepts one that is. */
+void hws_command_free(HwsCommand *command);
 
-/* False only if the command surely has no *_cuvid decoder deinterlace. */
-bool hws_command_may_deinterlace(char *const *argv);
+/*
+ * A job's default name, never empty: the first input's file name, or its URL's host, port and path.
+ * It has no user, password, query, fragment, path parameter or RTMP stream key. Where a URL could
+ * be read in two ways, of which one would show such a part, the name is only its scheme.
+ */
+void hws_command_label(const HwsCommand *command, char name[HWS_NAME_SIZE]);
 
 /*
  * Check the options in a command's CUDA device strings. They reach the plugin only through a
  * shared libavutil, so without one they are refused. Returns 0 or -errno.
  */
-int hws_command_check_devices(char *const *argv, bool shared_libavutil, const HwsLog *log);
+int hws_command_check_devices(const HwsCommand *command, bool shared_libavutil, const HwsLog *log);
 
 #endif

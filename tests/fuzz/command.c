@@ -21,6 +21,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const int64_t counts[] = { HWS_AUTO, HWS_KEEP, HWS_MAX_DECODE_THREADS };
     char *text = to_text(data, size), **argv = calloc(size + 3, sizeof(*argv)), **result;
+    char name[HWS_NAME_SIZE];
+    HwsCommand command;
     HwsOptions options;
     int argc = 1;
 
@@ -29,14 +31,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (const char *word = text; word <= text + size; word += strcspn(word, " ") + 1)
         argv[argc++] = strndup(word, strcspn(word, " "));
 
-    REQUIRE((hws_command_check_devices(argv, false, &counting_log) < 0) == (errors_logged == 1));
-    hws_command_check_devices(argv, true, NULL);
-    hws_command_may_use_nvenc(argv);
-    hws_command_may_deinterlace(argv);
+    REQUIRE(hws_command_read(&command, argv) == 0);
+    REQUIRE((hws_command_check_devices(&command, false, &counting_log) < 0) ==
+            (errors_logged == 1));
+    hws_command_check_devices(&command, true, NULL);
+    REQUIRE(!command.doubtful ||
+            (command.own_context && command.may_use_nvenc && !command.is_query));
+    hws_command_label(&command, name);
+    REQUIRE(*name);
     hws_options_init(&options);
     for (int i = 0; i < HWS_COUNT(counts); i++) {
         options.value[HWS_OPT_DECODE_THREADS] = counts[i];
-        result = apply_decode_threads(argv, &options);
+        result = apply_decode_threads(&command, &options);
         REQUIRE(result || counts[i] > 0);
         if (result)
             require_only_threads_added(argv, result);
@@ -45,6 +51,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = 1, offset = 0; argv[i]; offset += strlen(argv[i++]) + 1)
         REQUIRE(!memcmp(argv[i], data + offset, strlen(argv[i])));
 
+    hws_command_free(&command);
     while (argc)
         free(argv[--argc]);
     free(argv);

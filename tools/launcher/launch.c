@@ -136,6 +136,32 @@ static int execute(const char *path, char **argv)
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
+/* The command to run in place of argv, to be freed; NULL, having said why, if it is refused. */
+static char **prepare_command(char **argv, const HwsOptions *options, bool shared_libavutil)
+{
+    char **result = NULL;
+    HwsCommand command;
+
+    if (hws_command_read(&command, argv) < 0)
+        hws_log(&hws_stderr, HWS_ERROR, "out of host memory");
+    else if (hws_command_check_devices(&command, shared_libavutil, &hws_stderr) >= 0)
+        result = apply_decode_threads(&command, options);
+    hws_command_free(&command);
+    return result;
+}
+
+static int check_devices(char **argv)
+{
+    HwsCommand command;
+    int ret = hws_command_read(&command, argv);
+
+    if (ret < 0)
+        return hws_fail(&hws_stderr, ret, "out of host memory");
+    ret = hws_command_check_devices(&command, false, &hws_stderr);
+    hws_command_free(&command);
+    return ret;
+}
+
 static int launch_without_plugin(const char *path, char **argv, const HwsOptions *options,
                                  const char *obstacle)
 {
@@ -146,7 +172,7 @@ static int launch_without_plugin(const char *path, char **argv, const HwsOptions
                 path, obstacle);
         return EXIT_USAGE;
     }
-    if (hws_command_is_ffmpeg(path) && hws_command_check_devices(argv, false, &hws_stderr) < 0)
+    if (hws_command_is_ffmpeg(path) && check_devices(argv) < 0)
         return EXIT_USAGE;
     hws_log(&hws_stderr, HWS_WARNING, "%s %s, so it cannot take the plugin and runs as it is", path,
             obstacle);
@@ -195,8 +221,7 @@ int launch(char **argv, HwsOptions *options)
                 "%s %s, so the plugin reaches only programs that it starts", path, obstacle);
     }
     if (is_ffmpeg) {
-        if (hws_command_check_devices(argv, program.shared_libavutil, &hws_stderr) < 0 ||
-            !(command = apply_decode_threads(argv, options)))
+        if (!(command = prepare_command(argv, options, program.shared_libavutil)))
             return EXIT_USAGE;
         if (!program.shared_libavutil)
             rename_cuda_slim(command);

@@ -61,19 +61,20 @@ static void add_numbered(Line *line, const char *word, int number)
 /* What an expert would do without hwslim: one device for everything, and one decoder thread. */
 static void add_tuned(Line *line, char *const *argv, int number)
 {
-    bool own_device = has_option(argv, "init_hw_device"), cuda = false;
+    bool own_device = has_option(argv, "init_hw_device");
+    HwsCommand command;
+    int input = 0;
 
+    if (hws_command_read(&command, argv) < 0)
+        _exit(hws_fail(&hws_stderr, EXIT_CANNOT_RUN, "out of host memory"));
     if (!own_device)
         add_pair(line, "-init_hw_device", "cuda=" TUNED_DEVICE);
     for (HwsArgument argument = { 0 }; hws_command_next(argv, &argument);) {
-        if (hws_argument_is(&argument, "hwaccel") && argument.value)
-            cuda = hws_hwaccel_is_cuda(argument.value);
-        if (hws_argument_is(&argument, "i") && cuda) {
+        if (hws_argument_is(&argument, "i") && argument.value && command.inputs[input++].cuda) {
             add_pair(line, "-threads:v", "1");
             if (!own_device)
                 add_pair(line, "-hwaccel_device", TUNED_DEVICE);
         }
-        cuda &= !hws_argument_is(&argument, "i");
         if (hws_argument_is(&argument, "hwaccel_device") && !own_device)
             continue;
         if (!argument.name && !strcmp(argv[argument.index - 1], "--"))
@@ -82,6 +83,7 @@ static void add_tuned(Line *line, char *const *argv, int number)
         if (argument.name && argument.value)
             add_numbered(line, argument.value, number);
     }
+    hws_command_free(&command);
 }
 
 static void add_command(Line *line, const Settings *settings, Setup setup, int number)
