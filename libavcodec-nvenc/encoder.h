@@ -9,6 +9,7 @@
 struct HwslimEncoder {
     const AVClass *class;
 
+    /* The options. A caller can set them at any time, so only opening may read them. */
     int codec; /* HWS_NVENC_* */
     int width, height;
     enum AVPixelFormat pixel_format;
@@ -19,6 +20,8 @@ struct HwslimEncoder {
 
     AVBufferRef *device;
     AVCodecContext *context;
+    enum AVPixelFormat input_format; /* pixel_format, as it was at opening */
+    bool one_in_flight;              /* frames cross the bus one at a time */
     int fallback_cause;
 
     /* Frames go through transfer if they have to cross the bus, then wait in ready. */

@@ -38,15 +38,16 @@ static int check_frame(const HwslimEncoder *encoder, const AVFrame *frame, const
 {
     const AVHWFramesContext *frames = hws_cuda_frames(frame);
     enum AVPixelFormat format = frames ? frames->sw_format : frame->format;
+    const AVCodecContext *context = encoder->context;
     const AVCUDADeviceContext *own, *theirs;
 
-    if (frame->width != encoder->width || frame->height != encoder->height ||
-        format != encoder->pixel_format)
+    if (frame->width != context->width || frame->height != context->height ||
+        format != encoder->input_format)
         return hws_fail(
             log, AVERROR(EINVAL), "the frame is %dx%d %s, and the encoder is set to %dx%d %s",
             frame->width, frame->height,
             av_get_pix_fmt_name(format) ? av_get_pix_fmt_name(format) : "without a format",
-            encoder->width, encoder->height, av_get_pix_fmt_name(encoder->pixel_format));
+            context->width, context->height, av_get_pix_fmt_name(encoder->input_format));
     if (!frames)
         return 0;
     own = encoder->device ? hws_cuda_device(encoder->device, log) : NULL;
@@ -98,8 +99,7 @@ static int collect(HwslimEncoder *encoder, int keep)
 
 static int accept_frame(HwslimEncoder *encoder, const AVFrame *frame)
 {
-    int depth =
-        encoder->low_memory || encoder->context->flags & AV_CODEC_FLAG_LOW_DELAY ? 1 : DEPTH;
+    int depth = encoder->one_in_flight ? 1 : DEPTH;
     int ret = 0;
 
     if (!needs_transfer(encoder, frame))

@@ -174,21 +174,6 @@ static int prepare_context(HwslimEncoder *encoder, const AVCodec *codec, const A
                        log);
 }
 
-/*
- * One surface is enough without B-frames and lookahead. With them, libavcodec's default is also its
- * minimum, and it raises a lower count to that if the preset turns out to have them.
- */
-static void use_few_surfaces(AVCodecContext *context, const AVDictionary *given)
-{
-    int64_t lookahead = 0;
-
-    av_opt_get_int(context->priv_data, "rc-lookahead", 0, &lookahead);
-    if (!av_dict_get(given, "surfaces", NULL, 0) && context->max_b_frames <= 0 && lookahead <= 0)
-        av_opt_set_int(context->priv_data, "surfaces", 1, 0);
-    if (!av_dict_get(given, "delay", NULL, 0))
-        av_opt_set_int(context->priv_data, "delay", 0, 0);
-}
-
 /* Frames always reach NVENC on the device, so it has no reason to make a context. */
 static int open_on_device(AVCodecContext *context, AVBufferRef *device, enum AVPixelFormat format)
 {
@@ -198,6 +183,44 @@ static int open_on_device(AVCodecContext *context, AVBufferRef *device, enum AVP
     context->pix_fmt = AV_PIX_FMT_CUDA;
     context->sw_pix_fmt = format;
     return ret < 0 ? ret : avcodec_open2(context, NULL, NULL);
+}
+
+static int64_t private_option(const AVCodecContext *context, const char *name)
+{
+    int64_t value = 0;
+
+    av_opt_get_int(context->priv_data, name, 0, &value);
+    return value;
+}
+
+/* A negative max_b_frames leaves them to the preset, and low-latency presets have none. */
+static bool surely_has_no_b_frames(const AVCodecContext *context)
+{
+    enum { TUNING_LOW_LATENCY = 2, TUNING_ULTRA_LOW_LATENCY = 3 };
+    int64_t tuning = private_option(context, "tune");
+
+    return !context->max_b_frames ||
+           (context->max_b_frames < 0 &&
+            (tuning == TUNING_LOW_LATENCY || tuning == TUNING_ULTRA_LOW_LATENCY));
+}
+
+/*
+ * Applies low_memory. With B-frames or lookahead, libavcodec's default count of surfaces is also
+ * its minimum and it warns about a lower one; a shorter delay would even turn lookahead off.
+ * Returns true if one surface would be enough, should the preset turn out to have no B-frames.
+ */
+static bool use_few_surfaces(AVCodecContext *context, const AVDictionary *given)
+{
+    if (private_option(context, "rc-lookahead") > 0)
+        return false;
+    if (!av_dict_get(given, "delay", NULL, 0))
+        av_opt_set_int(context->priv_data, "delay", 0, 0);
+    if (av_dict_get(given, "surfaces", NULL, 0))
+        return false;
+    if (!surely_has_no_b_frames(context))
+        return context->max_b_frames < 0;
+    av_opt_set_int(context->priv_data, "surfaces", 1, 0);
+    return false;
 }
 
 /* libavcodec may need a newer API than we do, and says so with the ENOSYS of a lacking feature. */
@@ -269,15 +292,22 @@ static int open_nvenc(HwslimEncoder *encoder, const AVCodec *codec, const Sorted
 
     if (!encoder->device)
         return hws_fail(&cause_log, HWSLIM_ERROR_NO_DRIVER, "there is no CUDA device for NVENC");
-    if (codec) {
+    for (bool no_b_frames = false; codec; no_b_frames = true) {
+        bool depends_on_preset;
+
         if ((ret = prepare_context(encoder, codec, options->common, options->nvenc, log)) < 0)
             return ret;
-        if (encoder->low_memory)
-            use_few_surfaces(encoder->context, options->nvenc);
-        if ((ret = open_on_device(encoder->context, encoder->device, encoder->pixel_format)) >= 0)
+        if (no_b_frames)
+            encoder->context->max_b_frames = 0;
+        depends_on_preset =
+            encoder->low_memory && use_few_surfaces(encoder->context, options->nvenc);
+        if ((ret = open_on_device(encoder->context, encoder->device, encoder->pixel_format)) < 0)
+            break;
+        /* Only an open encoder tells what its preset has, so this may take a second round. */
+        if (!depends_on_preset || encoder->context->has_b_frames)
             return 0;
-        avcodec_free_context(&encoder->context);
     }
+    avcodec_free_context(&encoder->context);
     return diagnose(encoder, codec, ret, &cause_log);
 }
 
@@ -351,7 +381,12 @@ static int open_either(HwslimEncoder *encoder, const AVDictionary *given, Sorted
         encoder->fallback_cause = ret;
         ret = open_fallback(encoder, fallback, options);
     }
-    return ret;
+    if (ret < 0)
+        return ret;
+    encoder->input_format = encoder->pixel_format;
+    encoder->one_in_flight =
+        encoder->low_memory || encoder->context->flags & AV_CODEC_FLAG_LOW_DELAY;
+    return 0;
 }
 
 int hwslim_encoder_open(HwslimEncoder *encoder, AVBufferRef *device, AVDictionary **options)
@@ -389,7 +424,7 @@ int hwslim_encoder_parameters(const HwslimEncoder *encoder, AVCodecParameters *p
     if (ret < 0)
         return ret;
     if (parameters->format == AV_PIX_FMT_CUDA)
-        parameters->format = encoder->pixel_format;
+        parameters->format = encoder->input_format;
     if (time_base)
         *time_base = encoder->context->time_base;
     return 0;

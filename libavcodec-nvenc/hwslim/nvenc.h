@@ -16,7 +16,8 @@ extern "C" {
 
 /**
  * An encoder: allocate, set options with av_opt_set(), open, send frames, receive packets.
- * The first member is an AVClass. One thread at a time may use it.
+ * The first member is an AVClass. Options are read when it is opened, and setting one later changes
+ * nothing. One thread at a time may use it.
  *
  *     codec             h264 (the default), hevc or av1
  *     video_size        of every frame; required
