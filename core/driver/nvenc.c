@@ -1,5 +1,6 @@
 #include <ffnvcodec/nvEncodeAPI.h>
 
+#include "core/driver/gpu.h"
 #include "core/driver/nvenc.h"
 
 /* With this much free, a session that has no buffers yet has not run out of memory. */
@@ -12,6 +13,37 @@ static const GUID av1_guid = {
     0x0a352289, 0x0aa7, 0x4759, { 0x86, 0x2d, 0x5d, 0x15, 0xcd, 0x16, 0xd2, 0x54 }
 };
 
+/* The chips of the A100, H100 and B200 families have no encoder, nor do some of the cheapest. */
+static bool lacks_engine(const HwsGpu *gpu)
+{
+    static const char *const models[] = { " MX", "GT 1010", "GT 1030", "P106-", "CMP " };
+    bool lacks = gpu->capability == 80 || gpu->capability == 90 || gpu->capability == 100 ||
+                 gpu->capability == 103;
+
+    for (int i = 0; i < HWS_COUNT(models); i++)
+        lacks |= strstr(gpu->name, models[i]) != NULL;
+    return lacks;
+}
+
+static int explain_refusal(int status, CUdevice device, const HwsLog *log)
+{
+    HwsGpu gpu;
+
+    if (status == NV_ENC_ERR_NO_ENCODE_DEVICE || hws_gpu_get(&gpu, device, NULL) < 0 ||
+        lacks_engine(&gpu))
+        return hws_fail(log, HWS_ERROR_NO_NVENC,
+                        "GPU %d has no NVENC engine, as A100, H100, H200 and B200 have none. Use "
+                        "another GPU, or a software encoder such as libx264",
+                        device);
+    return hws_fail(log, HWS_ERROR_NO_NVENC,
+                    "the driver refuses NVENC on GPU %d (%s), although such cards usually have it. "
+                    "That is a known fault of drivers 570 and 580 in a container that is given "
+                    "only some of the machine's GPUs. Give it all of them and choose with "
+                    "device=, change the driver's release, or use a software encoder such as "
+                    "libx264",
+                    device, gpu.name);
+}
+
 int hws_nvenc_explain(int status, CUcontext context, const HwsLog *log)
 {
     size_t free = 0, total = 0;
@@ -23,10 +55,7 @@ int hws_nvenc_explain(int status, CUcontext context, const HwsLog *log)
         hws_cuda_leave(0, NULL);
     }
     if (status == NV_ENC_ERR_UNSUPPORTED_DEVICE || status == NV_ENC_ERR_NO_ENCODE_DEVICE)
-        return hws_fail(log, HWS_ERROR_NO_NVENC,
-                        "GPU %d has no NVENC engine, as A100, H100, H200 and B200 have none. Use "
-                        "another GPU, or a software encoder such as libx264",
-                        device);
+        return explain_refusal(status, device, log);
     if (status == NV_ENC_ERR_OUT_OF_MEMORY && total && free < SESSION_ROOM)
         return hws_fail(log, -ENOMEM,
                         "GPU %d is out of memory for an NVENC session: it has %d MiB free of %d. "

@@ -5,7 +5,7 @@
 #include "core/driver/driver.h"
 
 #define HWS_ERROR_DRIVER_TOO_OLD (-ELIBBAD)
-#define HWS_ERROR_NO_NVENC (-ENXIO)
+#define HWS_ERROR_NO_NVENC (-ENXIO) /* the GPU has none, or the driver refuses it */
 #define HWS_ERROR_SESSION_CAP (-EUSERS)
 
 enum { HWS_NVENC_H264, HWS_NVENC_HEVC, HWS_NVENC_AV1, HWS_NVENC_CODECS };

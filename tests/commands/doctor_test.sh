@@ -16,7 +16,7 @@ test_it_measures_contexts_and_tries_ffmpeg() {
 
 test_lesser_troubles_come_with_remedies() {
     need_simulator
-    HWSIM_NO_NVENC=1 HWSIM_FAIL=nvmlInit_v2 HWSIM_DRIVER_VERSION=12040 HWSIM_CAPABILITY=61 doctor 0
+    HWSIM_NO_NVENC=1 HWSIM_FAIL=nvmlInit_v2 HWSIM_DRIVER_VERSION=12040 HWSIM_CAPABILITY=61 HWSIM_NAME="GeForce MX150" doctor 0
     for text in libx264 "add 'utility'" 'Release 570' 'too old for video under MPS' 'unknown by default'; do
         has out "$text"
     done

@@ -233,6 +233,91 @@ TEST(low_memory_takes_the_fewest_surfaces_and_keeps_b_frames)
     EQUAL(surfaces_with("bf=0,rc-lookahead=8,low_memory=1", 0), 14);
 }
 
+TEST(low_memory_causes_no_warning)
+{
+    static const char *const settings[] = { "low_memory=1", "low_memory=1,tune=hq",
+                                            "low_memory=1,tune=ll", "low_memory=1,tune=hq,bf=2",
+                                            "low_memory=1,tune=hq,rc-lookahead=8" };
+
+    need_nvenc();
+    for (int i = 0; i < HWS_COUNT(settings); i++) {
+        Run run = { 0 };
+
+        OK(start(&run, settings[i]));
+        CHECK(!test_said("requires more surfaces"));
+        CHECK(!test_said("Lookahead not enabled"));
+        stop(&run);
+    }
+}
+
+static int64_t surfaces_kept(const char *options)
+{
+    Run run = { 0 };
+    int64_t count;
+
+    OK(start(&run, options));
+    OK(av_opt_get_int(hwslim_encoder_context(run.encoder)->priv_data, "surfaces", 0, &count));
+    stop(&run);
+    return count;
+}
+
+TEST(low_memory_takes_one_surface_if_the_preset_has_no_b_frames)
+{
+    need_simulator();
+    EQUAL(surfaces_kept("low_memory=1,tune=ll"), 1);
+    EQUAL(sim_count("nvEncInitializeEncoder"), 1);
+    EQUAL(surfaces_kept("low_memory=1,tune=lossless"), 1);
+    EQUAL(surfaces_kept("low_memory=1,tune=hq"), 16);
+}
+
+static void check_options_after_opening(const char *options)
+{
+    AVFrame *small = random_frame(AV_PIX_FMT_YUV420P, 64, 64, 1);
+    AVFrame *nv12 = random_frame(AV_PIX_FMT_NV12, WIDTH, HEIGHT, 1);
+    AVCodecParameters *parameters = avcodec_parameters_alloc();
+    Run run = { 0 };
+
+    OK(start(&run, options));
+    OK(send_host(&run, AV_PICTURE_TYPE_NONE));
+    OK(av_opt_set(run.encoder, "video_size", "64x64", 0));
+    EQUAL(hwslim_encoder_send_frame(run.encoder, small), AVERROR(EINVAL));
+    SAID("the frame is 64x64 yuv420p, and the encoder is set to 176x144 yuv420p");
+    OK(av_opt_set(run.encoder, "video_size", "176x144", 0));
+    OK(av_opt_set(run.encoder, "pixel_format", "nv12", 0));
+    EQUAL(hwslim_encoder_send_frame(run.encoder, nv12), AVERROR(EINVAL));
+    OK(hwslim_encoder_parameters(run.encoder, parameters, NULL));
+    EQUAL(parameters->format, AV_PIX_FMT_YUV420P);
+
+    av_opt_set_defaults(run.encoder);
+    send_cuda(&run, run.device);
+    OK(encode_some(&run, 6));
+    avcodec_parameters_free(&parameters);
+    av_frame_free(&small);
+    av_frame_free(&nv12);
+    stop(&run);
+}
+
+TEST(options_set_after_opening_change_nothing_in_nvenc)
+{
+    need_nvenc();
+    check_options_after_opening("low_memory=1");
+}
+
+TEST(options_set_after_opening_change_nothing_in_the_fallback)
+{
+    check_options_after_opening("low_memory=1,nvenc=0,fallback=libx264,fallback_options=qp=0");
+}
+
+TEST(frames_must_have_the_size_that_the_codec_was_opened_with)
+{
+    Run run = { 0 };
+
+    OK(start(&run, "nvenc=0,fallback=libx264,fallback_options=video_size=352x288"));
+    EQUAL(send_host(&run, AV_PICTURE_TYPE_NONE), AVERROR(EINVAL));
+    SAID("the encoder is set to 352x288");
+    stop(&run);
+}
+
 static void check_cause(const char *variable, const char *value, const char *options, int cause,
                         const char *message)
 {
@@ -272,6 +357,17 @@ TEST(each_cause_of_failure_has_its_own_code)
     setenv("HWSLIM", "stack_size=driver", 1);
     check_cause("HWSIM_MEMORY_MIB", "530", "", AVERROR(ENOMEM),
                 "out of memory for an NVENC session");
+}
+
+TEST(error_2_on_a_card_that_has_nvenc_names_the_container_fault)
+{
+    need_simulator();
+    setenv("HWSIM_CAPABILITY", "89", 1);
+    check_cause("HWSIM_NO_NVENC", "1", "", HWSLIM_ERROR_NO_NVENC, "drivers 570 and 580");
+    CHECK(!test_said("has no NVENC"));
+    setenv("HWSIM_CAPABILITY", "61", 1);
+    setenv("HWSIM_NAME", "NVIDIA GeForce GT 1030", 1);
+    check_cause("HWSIM_NO_NVENC", "1", "", HWSLIM_ERROR_NO_NVENC, "has no NVENC");
 }
 
 TEST(a_driver_too_old_for_ffmpeg_alone_is_named)
