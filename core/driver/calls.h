@@ -46,10 +46,16 @@
     X(cuMemFree, "_v2", REQUIRED, (CUdeviceptr))                                                   \
     X(cuMemHostAlloc, "", REQUIRED, (void **, size_t, unsigned))                                   \
     X(cuMemFreeHost, "", REQUIRED, (void *))                                                       \
+    X(cuMemHostRegister, "_v2", OPTIONAL, (void *, size_t, unsigned))                              \
+    X(cuMemHostUnregister, "", OPTIONAL, (void *))                                                 \
     X(cuMemsetD8Async, "", OPTIONAL, (CUdeviceptr, unsigned char, size_t, CUstream))               \
     X(cuMemcpy2DAsync, "_v2", REQUIRED, (const CUDA_MEMCPY2D *, CUstream))                         \
     X(cuMemcpyAsync, "", REQUIRED, (CUdeviceptr, CUdeviceptr, size_t, CUstream))                   \
     X(cuMemcpyHtoD, "_v2", OPTIONAL, (CUdeviceptr, const void *, size_t))                          \
+    X(cuMemcpyHtoDAsync, "_v2", OPTIONAL, (CUdeviceptr, const void *, size_t, CUstream))           \
+    X(cuMemcpyDtoH, "_v2", OPTIONAL, (void *, CUdeviceptr, size_t))                                \
+    X(cuMemcpyDtoHAsync, "_v2", OPTIONAL, (void *, CUdeviceptr, size_t, CUstream))                 \
+    X(cuMemcpy2D, "_v2", OPTIONAL, (const CUDA_MEMCPY2D *))                                        \
     X(cuPointerGetAttributes, "", REQUIRED, (unsigned, int *, void **, CUdeviceptr))               \
     X(cuArray3DGetDescriptor, "_v2", REQUIRED, (CUDA_ARRAY3D_DESCRIPTOR *, CUarray))               \
     X(cuStreamCreate, "", REQUIRED, (CUstream *, unsigned))                                        \
@@ -66,6 +72,12 @@
     X(cuModuleLoadData, "", REQUIRED, (CUmodule *, const void *))                                  \
     X(cuModuleUnload, "", REQUIRED, (CUmodule))                                                    \
     X(cuModuleGetFunction, "", REQUIRED, (CUfunction *, CUmodule, const char *))                   \
+    X(cuModuleGetGlobal, "", OPTIONAL, (CUdeviceptr *, size_t *, CUmodule, const char *))          \
+    X(cuLinkCreate, "", OPTIONAL, (unsigned, CUjit_option *, void **, CUlinkState *))              \
+    X(cuLinkAddData, "", OPTIONAL,                                                                 \
+      (CUlinkState, int, void *, size_t, const char *, unsigned, CUjit_option *, void **))         \
+    X(cuLinkComplete, "", OPTIONAL, (CUlinkState, void **, size_t *))                              \
+    X(cuLinkDestroy, "", OPTIONAL, (CUlinkState))                                                  \
     X(cuTexObjectCreate, "", OPTIONAL,                                                             \
       (CUtexObject *, const CUDA_RESOURCE_DESC *, const CUDA_TEXTURE_DESC *, const void *))        \
     X(cuTexObjectDestroy, "", OPTIONAL, (CUtexObject))                                             \
