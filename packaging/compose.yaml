@@ -34,6 +34,8 @@ services:
   mps:
     <<: *job
     profiles: [mps]
+    pid: host # without it, the MPS server does not find its own process
+    stop_grace_period: 24h # it waits for its jobs, which killing it would harm
     entrypoint: [sh, -c, "hwslim mps start || exit; trap 'hwslim mps stop --wait; exit' TERM; sleep infinity & wait"]
 
 volumes:

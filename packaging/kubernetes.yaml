@@ -52,7 +52,8 @@ spec:
             - name: snapshots
               mountPath: /snapshots
       volumes:
-        # The pods of a node take turns here, and would find "hwslim mps" here, given hostIPC.
+        # The pods of a node take turns here, and find "hwslim mps" here if they all have hostIPC
+        # and its own pod has hostPID.
         - name: runtime
           hostPath:
             path: /run/hwslim

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -76,16 +77,44 @@ int hws_mps_open_places(int daemon)
     return fd < 0 ? -errno : fd;
 }
 
-int64_t hws_mps_count_jobs(int daemon)
-{
-    HwsLockFile places = { .fd = hws_mps_open_places(daemon) };
-    int64_t count;
+enum { FREE = -2 };
 
-    if (places.fd < 0)
-        return 0;
-    count = hws_lockfile_count(&places, 0, HWS_MPS_JOBS_PER_DAEMON);
-    close(places.fd);
-    return count;
+/* FREE, or the holder's process id, which is 0 or -1 if it cannot be seen from here. */
+static pid_t place_holder(int fd, int place)
+{
+    struct flock lock = { .l_type = F_WRLCK, .l_start = place, .l_len = 1 };
+
+    /* Unlike F_GETLK, this also reports the record locks of the calling process. */
+    return fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type == F_UNLCK ? FREE : lock.l_pid;
+}
+
+/* A classic record lock suits a place: it outlives exec, and fork does not hand it on. */
+static bool set_place(int fd, int place, short type)
+{
+    struct flock lock = { .l_type = type, .l_start = place, .l_len = 1 };
+    return fcntl(fd, F_SETLK, &lock) == 0;
+}
+
+HwsMpsUse hws_mps_use(int daemon)
+{
+    int fd = hws_mps_open_places(daemon);
+    pid_t holders[HWS_MPS_PLACES];
+    HwsMpsUse use = { 0 };
+
+    if (fd < 0)
+        return use;
+    for (int place = 0; place < HWS_MPS_PLACES; place++) {
+        int first = 0;
+
+        if ((holders[place] = place_holder(fd, place)) == FREE)
+            continue;
+        while (holders[first] != holders[place])
+            first++;
+        use.places++;
+        use.jobs += first == place || holders[place] <= 0;
+    }
+    close(fd);
+    return use;
 }
 
 int hws_mps_check(const HwsLog *log)
@@ -104,18 +133,15 @@ int hws_mps_check(const HwsLog *log)
                     died ? "the MPS daemon has died" : "no MPS daemon runs for this user");
 }
 
-/* A classic record lock suits a place: it outlives exec, and fork does not hand it on. */
 static bool take_place(int daemon)
 {
     int fd = hws_mps_open_places(daemon);
 
     if (fd < 0)
         return false;
-    for (int place = 0; place < HWS_MPS_JOBS_PER_DAEMON; place++) {
-        struct flock lock = { .l_type = F_WRLCK, .l_start = place, .l_len = 1 };
-        if (fcntl(fd, F_SETLK, &lock) == 0)
+    for (int place = 0; place < HWS_MPS_PLACES; place++)
+        if (set_place(fd, place, F_WRLCK))
             return true;
-    }
     close(fd);
     return false;
 }
@@ -147,10 +173,44 @@ int hws_mps_join(const HwsOptions *options, const HwsLog *log)
     hws_log(log, HWS_WARNING,
             "all %d places under MPS are taken, so this job runs on a context of its own. For "
             "more: hwslim mps start --jobs N",
-            running * HWS_MPS_JOBS_PER_DAEMON);
+            running * HWS_MPS_PLACES);
     if (environment_names_ours()) {
         unsetenv(HWS_MPS_ENV_PIPES);
         unsetenv(HWS_MPS_ENV_SHARE);
     }
     return 0;
+}
+
+/* The places of the daemon that the environment names, or -1. It stays open for good. */
+static int own_places = -1;
+
+static void open_own_places(void)
+{
+    const char *folder = getenv(HWS_MPS_ENV_PIPES);
+    char path[PATH_MAX];
+
+    for (int daemon = 0; daemon < HWS_MPS_MAX_DAEMONS && folder; daemon++)
+        if (!strcmp(folder, hws_mps_folder(path, daemon)) &&
+            hws_mps_state(daemon) == HWS_MPS_RUNNING)
+            own_places = hws_mps_open_places(daemon);
+}
+
+void hws_mps_set_contexts(int count, const HwsLog *log)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    int held = 0, wanted = HWS_MAX(count, 1);
+
+    pthread_once(&once, open_own_places);
+    if (own_places < 0)
+        return;
+    for (int place = 0; place < HWS_MPS_PLACES; place++)
+        if (place_holder(own_places, place) == getpid() && ++held > wanted)
+            set_place(own_places, place, F_UNLCK);
+    for (int place = 0; place < HWS_MPS_PLACES && held < wanted; place++)
+        held += place_holder(own_places, place) == FREE && set_place(own_places, place, F_WRLCK);
+    if (held < count)
+        hws_log(log, HWS_WARNING,
+                "MPS limits contexts, and this job's daemon has no place left for its context "
+                "number %d, which may be refused. Let the job share one, or run fewer jobs",
+                count);
 }

@@ -13,8 +13,11 @@
     " on PATH. Install nvidia-cuda-mps (Debian) or nvidia-compute-utils (Ubuntu)"
 
 #define HWS_MPS_MAX_DAEMONS 8
-/* A daemon takes 48 clients. One is kept spare, as it may not yet have noticed that a job left. */
-#define HWS_MPS_JOBS_PER_DAEMON 47
+/*
+ * A daemon takes 48 client contexts on a GPU, however they are spread over processes. Each holds a
+ * place. One is kept spare, as the daemon may not yet have noticed that a job left.
+ */
+#define HWS_MPS_PLACES 47
 /* Before this, MPS shares one address space among clients and has no video codecs. */
 #define HWS_MPS_MIN_CAPABILITY 70
 
@@ -29,10 +32,19 @@ HwsMpsState hws_mps_state(int daemon);
 /* The pipe folder of a running daemon that hwslim did not start, or NULL. */
 const char *hws_mps_foreign(void);
 
-/* Open the file in which each job of a daemon locks one byte. Returns a descriptor or -errno. */
+/*
+ * Open the file in which a daemon's places are locked, one byte each. Returns a descriptor or
+ * -errno. Closing it frees all the places of the calling process.
+ */
 int hws_mps_open_places(int daemon);
 
-int64_t hws_mps_count_jobs(int daemon);
+typedef struct HwsMpsUse {
+    int jobs;   /* a job in another PID namespace counts once for each of its places */
+    int places; /* that are taken */
+} HwsMpsUse;
+
+/* Not for a process that holds a place. */
+HwsMpsUse hws_mps_use(int daemon);
 
 /* Returns 0 if there is a daemon to join, else says why not and returns -ESRCH. */
 int hws_mps_check(const HwsLog *log);
@@ -43,5 +55,12 @@ int hws_mps_check(const HwsLog *log);
  * Only for a process that has one thread and has not started CUDA. Returns 0 or -ESRCH.
  */
 int hws_mps_join(const HwsOptions *options, const HwsLog *log);
+
+/*
+ * Say how many contexts this process is about to have, or has left, so that it holds a place for
+ * each and at least one. Warns if none is free. Does nothing unless the process uses a daemon of
+ * hwslim's. Thread-safe.
+ */
+void hws_mps_set_contexts(int count, const HwsLog *log);
 
 #endif

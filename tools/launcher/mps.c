@@ -13,7 +13,7 @@
 #include "tools/launcher/launcher.h"
 #include "tools/program.h"
 
-#define MAX_JOBS (HWS_MPS_MAX_DAEMONS * HWS_MPS_JOBS_PER_DAEMON)
+#define MAX_JOBS (HWS_MPS_MAX_DAEMONS * HWS_MPS_PLACES)
 #define PATIENCE (30 * HWS_SECOND)
 /* A daemon makes sockets in its folder, and their paths may have 107 bytes. */
 #define MAX_FOLDER_LENGTH 85
@@ -26,7 +26,7 @@ static const char usage[] =
     "Manage NVIDIA's Multi-Process Service for this user. A job joins it with -o mps=1.\n"
     "Its jobs share a fault domain: a GPU fault in one, or killing one, can end the others.\n"
     "\n"
-    "  --jobs N  start enough daemons for N jobs; one takes 47\n"
+    "  --jobs N  start enough daemons for N jobs of one context each; one takes 47\n"
     "  --wait    let running jobs finish first, rather than refuse\n"
     "  --json    print the status as JSON\n";
 
@@ -121,7 +121,7 @@ static void remove_socket(int daemon)
 
 static int start(int64_t jobs)
 {
-    int daemons = (int)(jobs + HWS_MPS_JOBS_PER_DAEMON - 1) / HWS_MPS_JOBS_PER_DAEMON, ret;
+    int daemons = (int)(jobs + HWS_MPS_PLACES - 1) / HWS_MPS_PLACES, ret;
     const char *foreign = hws_mps_foreign();
     char program[PATH_MAX];
 
@@ -151,7 +151,7 @@ static int start(int64_t jobs)
             return ret;
     }
     hws_log(&hws_stderr, HWS_WARNING, "MPS runs, with room for %d jobs. They join with -o mps=1",
-            daemons * HWS_MPS_JOBS_PER_DAEMON);
+            daemons * HWS_MPS_PLACES);
     return 0;
 }
 
@@ -165,7 +165,7 @@ static int stop_daemon(int daemon, bool wait)
         return hws_fail(&hws_stderr, -EIO, "cannot count MPS's jobs: %s", strerror(-places.fd));
     for (;; hws_sleep(50 * HWS_MILLISECOND)) {
         taken = 0;
-        for (int place = 0; place < HWS_MPS_JOBS_PER_DAEMON; place++)
+        for (int place = 0; place < HWS_MPS_PLACES; place++)
             taken += hws_lockfile_lock(&places, place, 1, 0) < 0;
         if (!taken || !wait)
             break;
@@ -185,7 +185,7 @@ static int stop(bool wait)
 
     for (int daemon = 0; daemon < HWS_MPS_MAX_DAEMONS; daemon++)
         if (hws_mps_state(daemon) == HWS_MPS_RUNNING)
-            jobs += hws_mps_count_jobs(daemon);
+            jobs += hws_mps_use(daemon).jobs;
     if (jobs && !wait)
         return hws_fail(&hws_stderr, -EBUSY,
                         "MPS still has jobs (%d), and stopping it would harm them. End them first, "
@@ -220,9 +220,11 @@ static int status(bool as_json)
     for (int daemon = 0; daemon < HWS_MPS_MAX_DAEMONS; daemon++) {
         HwsMpsState state = hws_mps_state(daemon);
         char folder[PATH_MAX];
+        HwsMpsUse use;
 
         if (state == HWS_MPS_ABSENT)
             continue;
+        use = hws_mps_use(daemon);
         running += state == HWS_MPS_RUNNING;
         dead += state == HWS_MPS_DEAD;
         hws_mps_folder(folder, daemon);
@@ -230,12 +232,13 @@ static int status(bool as_json)
             hws_json_open(&json, NULL, '{');
             hws_json_string(&json, "folder", folder);
             hws_json_bool(&json, "running", state == HWS_MPS_RUNNING);
-            hws_json_integer(&json, "jobs", hws_mps_count_jobs(daemon));
-            hws_json_integer(&json, "places", HWS_MPS_JOBS_PER_DAEMON);
+            hws_json_integer(&json, "jobs", use.jobs);
+            hws_json_integer(&json, "places_taken", use.places);
+            hws_json_integer(&json, "places", HWS_MPS_PLACES);
             hws_json_close(&json, '}');
         } else if (state == HWS_MPS_RUNNING) {
-            printf("daemon %d: running, %d of %d places taken, in %s\n", daemon,
-                   (int)hws_mps_count_jobs(daemon), HWS_MPS_JOBS_PER_DAEMON, folder);
+            printf("daemon %d: running, %d of %d places taken, in %s\n", daemon, use.places,
+                   HWS_MPS_PLACES, folder);
         } else {
             printf("daemon %d: dead. Its logs are in %s; 'hwslim mps start' starts it again\n",
                    daemon, folder);
@@ -261,7 +264,7 @@ int mps_main(int argc, char **argv, const HwsOptions *options)
         { "help", no_argument, NULL, 'h' },
         { NULL },
     };
-    int64_t jobs = HWS_MPS_JOBS_PER_DAEMON;
+    int64_t jobs = HWS_MPS_PLACES;
     int flag, given = 0, ret;
     const char *action;
 

@@ -13,8 +13,7 @@ static int64_t count_processes(const Meter *meter, const Settings *settings)
     /* The daemons that the jobs are to join may each have an idle server. */
     for (int daemon = 0; daemon < HWS_MPS_MAX_DAEMONS && settings->options.value[HWS_OPT_MPS];
          daemon++)
-        count -=
-            count > 0 && hws_mps_state(daemon) == HWS_MPS_RUNNING && !hws_mps_count_jobs(daemon);
+        count -= count > 0 && hws_mps_state(daemon) == HWS_MPS_RUNNING && !hws_mps_use(daemon).jobs;
     return count + HWS_MAX(hws_nvml_graphics_processes(&meter->gpu), 0);
 }
 
