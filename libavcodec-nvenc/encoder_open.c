@@ -177,12 +177,17 @@ static int prepare_context(HwslimEncoder *encoder, const AVCodec *codec, const A
 /* Frames always reach NVENC on the device, so it has no reason to make a context. */
 static int open_on_device(AVCodecContext *context, AVBufferRef *device, enum AVPixelFormat format)
 {
-    int ret =
-        hws_frames_create(&context->hw_frames_ctx, device, format, context->width, context->height);
+    int err, ret = hws_frames_create(&context->hw_frames_ctx, device, format, context->width,
+                                     context->height);
 
     context->pix_fmt = AV_PIX_FMT_CUDA;
     context->sw_pix_fmt = format;
-    return ret < 0 ? ret : avcodec_open2(context, NULL, NULL);
+    /* The push tells the plugin which device's account the session belongs to. */
+    if (ret < 0 || (ret = hwslim_device_push(device)) < 0)
+        return ret;
+    ret = avcodec_open2(context, NULL, NULL);
+    err = hwslim_device_pop(device);
+    return ret < 0 ? ret : err;
 }
 
 static int64_t private_option(const AVCodecContext *context, const char *name)

@@ -179,25 +179,39 @@ int hws_nvml_list(HwsNvmlGpu *gpus, int max)
     return count;
 }
 
+int hws_nvml_process_list(const HwsGpu *gpu, HwsProcessUse **list)
+{
+    void *device = find_device(gpu);
+    NvmlProcess *found = malloc(MAX_PROCESSES * sizeof(*found));
+    unsigned count = MAX_PROCESSES;
+    int ret = -ENOMEM;
+
+    *list = NULL;
+    if (found && (!device || !nvml.processes || nvml.processes(device, &count, found)))
+        ret = -ENOSYS;
+    else if (found && (*list = calloc(count + 1, sizeof(**list))))
+        ret = (int)count;
+    for (int i = 0; i < ret; i++) {
+        (*list)[i].pid = found[i].pid;
+        (*list)[i].memory = found[i].memory > INT64_MAX ? HWS_UNKNOWN : (int64_t)found[i].memory;
+    }
+    free(found);
+    return ret;
+}
+
 HwsProcesses hws_nvml_processes(const HwsGpu *gpu)
 {
-    HwsProcesses result = { HWS_UNKNOWN, HWS_UNKNOWN, HWS_UNKNOWN };
-    void *device = find_device(gpu);
-    NvmlProcess *list = malloc(MAX_PROCESSES * sizeof(*list));
-    unsigned count = MAX_PROCESSES;
+    HwsProcessUse *list;
+    int count = hws_nvml_process_list(gpu, &list);
+    HwsProcesses result = { count, HWS_UNKNOWN, 0 };
 
-    if (list && device && nvml.processes && !nvml.processes(device, &count, list)) {
-        result.count = count;
-        result.all_memory = 0;
-        for (unsigned i = 0; i < count; i++) {
-            if (list[i].memory > INT64_MAX) {
-                result.all_memory = HWS_UNKNOWN;
-                break;
-            }
-            result.all_memory += (int64_t)list[i].memory;
-            if (list[i].pid == (unsigned)getpid())
-                result.own_memory = (int64_t)list[i].memory;
-        }
+    if (count < 0)
+        return (HwsProcesses){ HWS_UNKNOWN, HWS_UNKNOWN, HWS_UNKNOWN };
+    for (int i = 0; i < count && result.all_memory != HWS_UNKNOWN; i++) {
+        result.all_memory =
+            list[i].memory == HWS_UNKNOWN ? HWS_UNKNOWN : result.all_memory + list[i].memory;
+        if (list[i].pid == getpid())
+            result.own_memory = list[i].memory;
     }
     free(list);
     return result;

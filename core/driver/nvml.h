@@ -37,6 +37,17 @@ typedef struct HwsNvmlGpu {
  */
 int hws_nvml_list(HwsNvmlGpu *gpus, int max);
 
+typedef struct HwsProcessUse {
+    int64_t pid;    /* in a container, it may be the host's id for the process */
+    int64_t memory; /* bytes, or HWS_UNKNOWN */
+} HwsProcessUse;
+
+/*
+ * The processes that have a CUDA context on the GPU, in an array for the caller to free().
+ * Returns their number, or -errno with *list NULL.
+ */
+int hws_nvml_process_list(const HwsGpu *gpu, HwsProcessUse **list);
+
 typedef struct HwsProcesses {
     int64_t count;      /* processes that have a CUDA context on the GPU */
     int64_t own_memory; /* this process's bytes; unknown too if it is not listed under its id */
