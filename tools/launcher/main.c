@@ -7,6 +7,7 @@
 
 #include "core/base/json.h"
 #include "tools/launcher/launcher.h"
+#include "tools/launcher/status.h"
 #include "tools/program.h"
 
 static const char usage[] =
@@ -21,6 +22,7 @@ static const char usage[] =
     "      --version       show the version\n"
     "\n"
     "Commands:\n"
+    "  status   show the running jobs, and the GPU memory that each holds\n"
     "  options  list the options with their defaults\n"
     "  doctor   say what this GPU, driver and ffmpeg can do\n"
     "  load     run many instances at once, and report\n"
@@ -105,7 +107,7 @@ static int dispatch(int argc, char **argv)
         int (*main)(int argc, char **argv, const HwsOptions *options);
     } commands[] = {
         { "options", options_main }, { "doctor", doctor_main }, { "load", load_main },
-        { "mps", mps_main },         { "wrap", wrap_main },
+        { "mps", mps_main },         { "wrap", wrap_main },     { "status", status_main },
     };
     HwsOptions options, given;
     int flag;
