@@ -1,0 +1,27 @@
+/* NVENC through the server: what the rest of the forwarding back end and of the server calls. */
+#ifndef SERVER_NVENC_NVENC_H
+#define SERVER_NVENC_NVENC_H
+
+#include "server/daemon/handler.h"
+
+/* API versions are 16 * major + minor. Whether this one can be forwarded. */
+bool hws_nvenc_api_is_known(int api);
+
+/*
+ * The API version that this process's FFmpeg was built for, before it has loaded NVENC; 0 if that
+ * cannot be told. It reads the code of libavcodec, or of the program if that is linked in, which
+ * takes milliseconds. A wrong answer does no harm beyond an error: the version that the job then
+ * really uses is checked. Thread-safe.
+ */
+int hws_nvenc_program_api(void);
+
+/* The same for an ELF file. */
+int hws_nvenc_file_api(const char *path);
+
+/* In a job: set table's NVENC entries. Returns NULL, or why it cannot. */
+const char *hws_nvenc_forward_load(HwsDriver *table);
+
+/* In the server: the handler of an operation from HWS_OP_NVENC on, or NULL. */
+const HwsHandler *hws_nvenc_handler(unsigned op);
+
+#endif
