@@ -43,6 +43,56 @@ bool program_is_wrapper(const char *path)
     return hws_starts_with(start, "#!/bin/sh\n" WRAPPER_MARK);
 }
 
+/* Removes the quotes from the word at *text, in place, and steps over it and the space after it. */
+static char *take_word(char **text)
+{
+    char *word = *text, *from = word, *to = word;
+
+    for (bool quoted = false; *from && (quoted || *from != ' '); from++) {
+        if (*from == '\'')
+            quoted = !quoted;
+        else if (!quoted && *from == '\\' && from[1])
+            *to++ = *++from;
+        else if (quoted || *from == '-' || *from == 'o')
+            *to++ = *from;
+        else
+            return NULL;
+    }
+    if (!*from)
+        return NULL;
+    *text = from + 1;
+    *to = '\0';
+    return strdup(word);
+}
+
+char **program_read_wrapper(const char *path)
+{
+    enum { MAX_WORDS = 5, MAX_SIZE = 128 * 1024 };
+    char **words = calloc(MAX_WORDS + 1, sizeof(*words)), *script = calloc(1, MAX_SIZE), *text;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), count = 0;
+    bool whole = false;
+
+    /* The command is the third line, and the last. */
+    if (words && script && fd >= 0 && read(fd, script, MAX_SIZE - 1) > 0 &&
+        (text = strchr(script, '\n')) && (text = strchr(text + 1, '\n')) &&
+        hws_starts_with(text, "\nexec ")) {
+        text += strlen("\nexec ");
+        while (!whole && count < MAX_WORDS && (words[count] = take_word(&text))) {
+            whole = !strcmp(text, "\"$@\"\n");
+            count++;
+        }
+    }
+    if (fd >= 0)
+        close(fd);
+    free(script);
+    if (whole)
+        return words;
+    while (count)
+        free(words[--count]);
+    free((void *)words);
+    return NULL;
+}
+
 static int check_executable(const char *path)
 {
     struct stat status;

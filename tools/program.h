@@ -6,6 +6,8 @@
 
 #include "core/base/util.h"
 
+#define PLUGIN_NAME "libhwslim-plugin.so"
+
 /* The second line of a script that 'hwslim wrap' wrote. */
 #define WRAPPER_MARK "# Written by 'hwslim wrap'."
 
@@ -29,6 +31,12 @@ typedef struct Program {
 int program_find(char path[PATH_MAX], const char *name);
 
 bool program_is_wrapper(const char *path);
+
+/*
+ * The words that a wrapper puts before its arguments, ending with NULL. The caller frees each word
+ * and the array. Returns NULL if the script is not as 'hwslim wrap' wrote it.
+ */
+char **program_read_wrapper(const char *path);
 
 Program program_inspect(const char *path);
 

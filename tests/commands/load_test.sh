@@ -145,3 +145,78 @@ test_the_chart_keeps_text_as_text() {
     has chart.svg '&#60;b&#62;&#38;, driver simulated'
     equal "$(grep -c '<circle' chart.svg)" 3
 }
+
+# In MiB, for each set-up in turn.
+memory_is() {
+    json out "[.setups[].result.steady_bytes / 1048576] | $1"
+}
+
+test_a_command_that_has_hwslim_is_compared_without_it() {
+    need_simulator
+    hwslim wrap "it's here" --ffmpeg "$FFMPEG" -o "stack_size=256,name=it's" >/dev/null
+    load 0 -n 1 --compare=stock,hwslim -- "it's here/bin/ffmpeg" "${CAMERA[@]:1}"
+    memory_is '.[0] > 537 and .[1] > 263 + 66 and .[1] < 345'
+    json out '.setups.stock.result.total_fps > 0 and (.command[0] | endswith("here/bin/ffmpeg"))'
+    load 0 -n 1 --compare=stock,hwslim -- "$HWSLIM_BIN" -vo 'stack_size=256,report=r{n}' "${CAMERA[@]}"
+    memory_is '.[0] > 537 and .[1] > 263 + 66 and .[1] < 345'
+    [ -s r0 ]
+}
+
+test_hwslim_inside_a_script_is_not_called_stock() {
+    load 0 -n 1 --compare=stock,hwslim -- sh -c '"$@"; :' sh "$HWSLIM_BIN" "${CAMERA[@]}"
+    has err "stock is left out, because its instances had hwslim's plugin loaded"
+    json out '.setups | keys == ["hwslim"]'
+}
+
+test_a_script_is_measured_once_all_have_started() {
+    need_simulator
+    load 0 -n 2 -- sh -c 'sleep $((3 + 3 * {n})); "$@"; :' sh "${CAMERA[@]}"
+    memory_is '.[0] > 2 * 270 and .[0] < 2 * 280'
+    json out '.setups.hwslim.result.host_bytes > 16 * 1048576'
+}
+
+test_a_script_that_never_uses_the_gpu_has_failed_alone() {
+    load 1 -n 1 --timeout 1 -- sleep 1000
+    json out '.setups.hwslim.result.failures[0] | .cause == "timeout" and (.example | test("no memory"))'
+}
+
+has_ended() {
+    ! kill -0 "$(cat "$1")"
+}
+
+# Each instance leaves one process in its group, and one in a session of its own.
+start_family() {
+    setsid "$HWSLIM_BIN" load -n 1 -- sh -c 'echo $PPID >measurer; sleep 200 & echo $! >near
+        setsid sh -c "echo \$\$ >far; exec sleep 200" & wait' 2>err &
+    eventually test -s far
+}
+
+test_no_grandchild_outlives_a_killed_load() {
+    start_family
+    kill -KILL -- -$!
+    eventually has_ended near
+    eventually has_ended far
+    rm far
+    start_family
+    kill -KILL "$(cat measurer)"
+    exits 137 wait $!
+    has_ended near
+    has_ended far
+}
+
+test_max_stops_short_of_a_containers_memory_limit() {
+    local line files
+    need_simulator
+    unshare -rm true || skip "cannot mount made-up control groups"
+    for line in '0:: . memory.max memory.current' '[0-9]*:memory: memory memory.limit_in_bytes memory.usage_in_bytes'; do
+        read -ra files <<<"$line"
+        grep -q "^${files[0]}" /proc/self/cgroup || continue
+        rm -rf groups && mkdir -p groups/memory
+        echo $((1001 << 20)) >"groups/${files[1]}/${files[2]}"
+        echo $((1000 << 20)) >"groups/${files[1]}/${files[3]}"
+        exits 0 unshare -rm sh -c 'mount --bind groups /sys/fs/cgroup && exec "$@"' sh env HWSIM_MEMORY_MIB=1000 \
+            "$HWSLIM_BIN" load --json -t 0.5 --max -- "${CAMERA[@]}"
+        json out '.setups.hwslim | .max == 1 and .limit == "host_memory" and (.trials | length) == 1'
+    done
+    [ -e out ] || skip "this process is in no control group"
+}

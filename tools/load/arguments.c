@@ -14,8 +14,9 @@ static const char usage[] =
     "  -n N            instances, 1 to 1024 (default 4); with --max, where to start (default 1)\n"
     "  -t TIME         how long to measure, after the warm-up (default 10s)\n"
     "  -o LIST         hwslim's options; device=INDEX chooses the GPU\n"
-    "  --compare       also run as stock FFmpeg, and as stock tuned by hand\n"
-    "  --compare=LIST  run only these, out of stock,tuned,hwslim\n"
+    "  --compare       also run as stock FFmpeg, and as stock tuned by hand; with -o server=,\n"
+    "                  both with and without the server\n"
+    "  --compare=LIST  run only these, out of stock,tuned,hwslim,server\n"
     "  --max           find how many instances survive and keep real time\n"
     "  --free SIZE     hold all the GPU's memory but this much\n"
     "  --force         allow --max and --free on a GPU that other programs use\n"
@@ -56,8 +57,8 @@ static int add_setup(void *opaque, const char *name, const char *value, const Hw
             return 0;
         }
     }
-    return hws_fail(log, -EINVAL, "--compare cannot run '%.64s'. It takes stock, tuned and hwslim",
-                    name);
+    return hws_fail(log, -EINVAL,
+                    "--compare cannot run '%.64s'. It takes stock, tuned, hwslim and server", name);
 }
 
 static int parse_flag(Settings *settings, int flag)
@@ -93,7 +94,8 @@ static int parse_flag(Settings *settings, int flag)
                             optarg);
         break;
     case 'C':
-        settings->setups = optarg ? 0 : (1U << SETUP_COUNT) - 1;
+        settings->compare_all = !optarg;
+        settings->setups = optarg ? 0 : 1U << SETUP_STOCK | 1U << SETUP_TUNED | 1U << SETUP_HWSLIM;
         return optarg ? hws_pairs_parse(optarg, add_setup, settings, &hws_stderr) : 0;
     case 'i':
         settings->input = optarg;
@@ -115,6 +117,15 @@ static int parse_flag(Settings *settings, int flag)
     return ret;
 }
 
+static int read_command(Settings *settings)
+{
+    unwrap_command(settings);
+    settings->is_ffmpeg = hws_command_is_ffmpeg(settings->command[0]);
+    if (settings->is_ffmpeg && hws_command_read(&settings->ffmpeg, settings->command) < 0)
+        return hws_fail(&hws_stderr, -ENOMEM, "out of host memory");
+    return 0;
+}
+
 int parse_arguments(Settings *settings, int argc, char **argv)
 {
     static char name[] = "hwslim load"; /* for getopt's messages */
@@ -133,7 +144,7 @@ int parse_arguments(Settings *settings, int argc, char **argv)
             return EXIT_USAGE;
     }
     if (optind < argc)
-        settings->command = argv + optind;
+        settings->given_command = settings->command = argv + optind;
     else if (!strcmp(argv[argc - 1], "--"))
         return hws_fail(&hws_stderr, EXIT_USAGE, "there is no command after --");
     if (settings->command &&
@@ -145,6 +156,10 @@ int parse_arguments(Settings *settings, int argc, char **argv)
     if (!strcmp(settings->options.device, "auto"))
         return hws_fail(&hws_stderr, EXIT_USAGE,
                         "a load test measures one GPU, so device cannot be auto");
+    if (settings->command && read_command(settings) < 0)
+        return EXIT_FAILURE;
+    if (settings->compare_all && settings->options.value[HWS_OPT_SERVER])
+        settings->setups |= 1U << SETUP_SERVER;
     if (!settings->setups)
         settings->setups = 1U << SETUP_HWSLIM;
     if (!settings->instances)

@@ -16,7 +16,10 @@ enum {
 };
 
 /* These stay apart for colour-blind readers, and each line has its label. */
-static const char *const colours[SETUP_COUNT] = { "#6b7280", "#d97706", "#0072b2" };
+static const char *const colours[SETUP_COUNT] = { "#6b7280", "#d97706", "#0072b2", "#009e73" };
+
+static const char *const labels[SETUP_COUNT] = { "stock", "stock, tuned by hand", "hwslim",
+                                                 "hwslim with its server" };
 
 typedef struct Axis {
     double step, end;
@@ -132,10 +135,8 @@ static void write_curve(FILE *file, const Curve *curve, Axis x, Axis y)
     fprintf(file,
             "<text x='%d' y='%.1f' font-weight='bold'>%s</text>\n"
             "<text x='%d' y='%.1f'>%d at %d MiB each</text>\n</g>\n",
-            RIGHT + 16, curve->label_y - 3,
-            curve->setup == SETUP_TUNED ? "stock, tuned by hand" : setup_names[curve->setup],
-            RIGHT + 16, curve->label_y + 12, last->instances,
-            hws_mib(last->steady / last->instances));
+            RIGHT + 16, curve->label_y - 3, labels[curve->setup], RIGHT + 16, curve->label_y + 12,
+            last->instances, hws_mib(last->steady / last->instances));
 }
 
 void write_chart(FILE *file, const Report *report)

@@ -7,30 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* What FFmpeg and hwslim say when something has run out. The first match in a line counts. */
-static const struct {
-    const char *text;
-    Cause cause;
-} symptoms[] = {
-    { "session cap", CAUSE_SESSIONS },
-    { "OpenEncodeSessionEx failed: out of memory", CAUSE_SESSIONS },
-    { "incompatible client key", CAUSE_SESSIONS },
-    { "has no NVENC", CAUSE_NO_NVENC },
-    { "unsupported device (2)", CAUSE_NO_NVENC },
-    { "out of memory", CAUSE_MEMORY },
-    { "CUDA_ERROR_OUT_OF_MEMORY", CAUSE_MEMORY },
-    { "min_free is", CAUSE_MEMORY },
-    { "Failed setup for format cuda", CAUSE_DECODER },
-};
-
-void instance_fail(Instance *instance, Cause cause, const char *detail)
-{
-    instance->ended = true;
-    if (!instance->cause) {
-        instance->cause = cause;
-        snprintf(instance->detail, sizeof(instance->detail), "%s", detail);
-    }
-}
+#include "core/status/record.h"
+#include "tools/descendants.h"
 
 static void enter_child(pid_t parent, int progress, int errors)
 {
@@ -44,6 +22,7 @@ static void enter_child(pid_t parent, int progress, int errors)
         fcntl(PROGRESS_FD, F_SETFD, 0) < 0)
         _exit(EXIT_FAILURE);
     signal(SIGTERM, SIG_DFL);
+    signal(SIGTTOU, SIG_DFL);
     if (interrupted)
         _exit(EXIT_FAILURE);
 }
@@ -56,6 +35,8 @@ int fleet_start(Fleet *fleet, const Settings *settings, const Meter *meter, Setu
     memset(fleet, 0, sizeof(*fleet));
     fleet->count = count;
     fleet->started = hws_now();
+    fleet->started_wall = hws_wall_clock();
+    fleet->under_hwslim = setup >= SETUP_HWSLIM;
     for (int i = 0; i < children && !interrupted; i++) {
         int progress[2] = { -1, -1 }, errors[2] = { -1, -1 }, error;
         pid_t pid = pipe2(progress, O_CLOEXEC) || pipe2(errors, O_CLOEXEC) ? -1 : fork();
@@ -86,55 +67,6 @@ int fleet_start(Fleet *fleet, const Settings *settings, const Meter *meter, Setu
     return 0;
 }
 
-static void take_message(Fleet *fleet, Child *child, const char *line)
-{
-    if (child->cause || !*line || fleet->stopping)
-        return;
-    for (int i = 0; i < HWS_COUNT(symptoms) && !child->cause; i++)
-        if (strcasestr(line, symptoms[i].text))
-            child->cause = symptoms[i].cause;
-    /* hwslim's own line names the cause; of ffmpeg's, the last one usually does. */
-    if (child->cause || !hws_starts_with(child->message, "hwslim"))
-        if (strcmp(line, "Conversion failed!") != 0)
-            snprintf(child->message, sizeof(child->message), "%s", line);
-    /* ffmpeg may carry on without the GPU, or for ever without a frame. Neither is a success. */
-    if (child->cause && child->count == 1) {
-        instance_fail(child->instances, child->cause, child->message);
-        if (child->pid)
-            kill(-child->pid, SIGTERM);
-    }
-}
-
-/* The worker adds the keys instance, encoder and failure to those of ffmpeg. */
-static void take_progress(Fleet *fleet, Child *child, const char *line)
-{
-    const char *value = strchr(line, '=') ? strchr(line, '=') + 1 : "";
-    Instance *instance = child->subject;
-    char *rest;
-    int64_t number = strtoll(value, &rest, 10);
-
-    if (hws_starts_with(line, "instance=") && number >= 0 && number < child->count) {
-        child->subject = &child->instances[number];
-    } else if (hws_starts_with(line, "frame=")) {
-        child->incoming.frames = number;
-    } else if (hws_starts_with(line, "out_time_us=") && rest != value) {
-        child->incoming.position = number;
-    } else if (hws_starts_with(line, "encoder=")) {
-        snprintf(fleet->encoder, sizeof(fleet->encoder), "%s", value);
-    } else if (hws_starts_with(line, "failure=") && number > 0 && number < CAUSE_COUNT && *rest) {
-        /* An error code often says less than the messages before it. */
-        bool vague = number == CAUSE_OTHER && child->cause;
-        instance_fail(instance, vague ? child->cause : (Cause)number,
-                      vague ? child->message : rest + 1);
-    } else if (hws_starts_with(line, "progress=") &&
-               child->incoming.frames > instance->last.frames) {
-        child->incoming.time = hws_now();
-        instance->last = child->incoming;
-        if (!instance->first.time)
-            instance->first = child->incoming;
-    }
-}
-
 static void read_pipe(Fleet *fleet, Child *child, Pipe *pipe,
                       void (*take)(Fleet *, Child *, const char *))
 {
@@ -153,7 +85,7 @@ static void read_pipe(Fleet *fleet, Child *child, Pipe *pipe,
                 pipe->line[pipe->length++] = (char)((unsigned char)data[i] < ' ' ? ' ' : data[i]);
             }
         }
-        if (!size || !child->pid) {
+        if (!size || child->reaped) {
             if (size > 0 && round < 31)
                 continue;
             close(pipe->fd);
@@ -162,8 +94,9 @@ static void read_pipe(Fleet *fleet, Child *child, Pipe *pipe,
     }
 }
 
-static void settle_child(const Fleet *fleet, Child *child, int status)
+static void settle_child(const Fleet *fleet, Child *child)
 {
+    int status = child->status;
     bool asked = fleet->stopping && (WIFEXITED(status) || WTERMSIG(status) == SIGTERM);
     bool crashed = WIFSIGNALED(status) && !asked && !child->killed;
     char text[64];
@@ -184,6 +117,34 @@ static void settle_child(const Fleet *fleet, Child *child, int status)
             instance_fail(instance, CAUSE_OTHER, *child->message ? child->message : text);
         instance->ended = true;
     }
+    child->settled = true;
+}
+
+/* Orphans that we have adopted are reaped here too. */
+static void reap_children(Fleet *fleet)
+{
+    int status;
+
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        for (Child *child = fleet->children; child < fleet->children + fleet->child_count;
+             child++) {
+            if (child->pid == pid && !child->reaped) {
+                child->reaped = true;
+                child->status = status;
+                fleet->troubled |= status != 0;
+            }
+        }
+    }
+}
+
+/* Once only: a second SIGTERM makes ffmpeg leave its output unfinished. */
+static void ask_to_end(Child *child)
+{
+    if (child->reaped || child->asked)
+        return;
+    child->asked = true;
+    kill(-child->pid, SIGTERM);
+    kill(-child->pid, SIGCONT);
 }
 
 void fleet_poll(Fleet *fleet, int64_t time)
@@ -198,60 +159,66 @@ void fleet_poll(Fleet *fleet, int64_t time)
     /* The pause gathers the reports of many children into one round, and leaves them the CPU. */
     hws_sleep(5 * HWS_MILLISECOND);
     poll(fds, count, (int)(time / HWS_MILLISECOND));
+    reap_children(fleet);
     for (size_t i = 0; i < count / 2; i++) {
         Child *child = &fleet->children[i];
-        int status = 0;
-        bool ended = child->pid && waitpid(child->pid, &status, WNOHANG) == child->pid;
 
-        if (ended)
-            child->pid = 0;
-        if (ended || fds[2 * i].revents || fds[2 * i + 1].revents) {
+        if (child->reaped || fds[2 * i].revents || fds[2 * i + 1].revents) {
             read_pipe(fleet, child, &child->errors, take_message);
             read_pipe(fleet, child, &child->progress, take_progress);
         }
-        if (ended)
-            settle_child(fleet, child, status);
     }
-}
-
-/* Returns how many there were. A number of 0 sends nothing. */
-static int signal_children(Fleet *fleet, int number)
-{
-    int count = 0;
-
+    if (fleet->troubled && fleet->under_hwslim && !fleet->stopping)
+        take_published_failures(fleet);
+    fleet->troubled = false;
     for (Child *child = fleet->children; child < fleet->children + fleet->child_count; child++) {
-        if (child->pid) {
-            kill(-child->pid, number);
-            child->killed |= number == SIGKILL;
-            count++;
+        /* ffmpeg may carry on without the GPU, or for ever without a frame. Neither is a success.
+         */
+        if (child->cause && child->count == 1) {
+            instance_fail(child->instances, child->cause, child->message);
+            ask_to_end(child);
         }
+        if (child->reaped && !child->settled)
+            settle_child(fleet, child);
     }
-    return count;
 }
 
 void fleet_stop(Fleet *fleet, int64_t patience)
 {
+    static pid_t asked[MAX_INSTANCES];
     int64_t deadline = hws_now() + patience;
+    int asked_count = 0;
 
     fleet_poll(fleet, 0);
     fleet->stopping = true;
-    signal_children(fleet, SIGTERM);
-    signal_children(fleet, SIGCONT);
-    while (signal_children(fleet, hws_now() < deadline ? 0 : SIGKILL))
-        fleet_poll(fleet, 10 * HWS_MILLISECOND);
+    for (int i = 0; i < fleet->child_count; i++)
+        ask_to_end(&fleet->children[i]);
+    for (Child *child = fleet->children; child < fleet->children + fleet->child_count; child++) {
+        for (; !child->reaped; fleet_poll(fleet, 10 * HWS_MILLISECOND)) {
+            if (hws_now() >= deadline) {
+                kill(-child->pid, SIGKILL);
+                child->killed = true;
+            }
+        }
+        if (child->asked)
+            asked[asked_count++] = child->pid;
+    }
+    descendants_end(asked, asked_count, patience);
 }
 
-int64_t fleet_host_memory(const Fleet *fleet)
+int fleet_count_mapping(const Fleet *fleet, const char *text)
 {
-    int64_t total = 0;
+    Descendant *list;
+    int total = descendants_list(&list), count = 0;
 
     for (int i = 0; i < fleet->child_count; i++) {
-        char path[64];
-        int64_t bytes;
+        bool found = false;
 
-        snprintf(path, sizeof(path), "/proc/%d/smaps_rollup", (int)fleet->children[i].pid);
-        if ((bytes = meter_read_host(path, "Pss:")) != HWS_UNKNOWN)
-            total += bytes;
+        for (int j = 0; j < total && !found && !fleet->children[i].reaped; j++)
+            found =
+                list[j].child == fleet->children[i].pid && process_has_mapped(list[j].pid, text);
+        count += found;
     }
-    return total ? total : HWS_UNKNOWN;
+    free(list);
+    return count;
 }

@@ -25,24 +25,28 @@ typedef struct Pipe {
 } Pipe;
 
 typedef struct Child {
-    pid_t pid; /* 0 once it has been reaped */
+    pid_t pid; /* also its process group */
     Pipe progress, errors;
     Instance *instances, *subject; /* its own, and the one that it is reporting on */
     int count;
     Sample incoming;
-    Cause cause;       /* the first that its messages have named, */
-    char message[240]; /* in this line; else its first or last one */
-    bool killed;
+    Cause cause;       /* the first thing known to have run out, */
+    char message[240]; /* and the words for it; else its most telling message */
+    bool reaped, settled, asked, killed;
+    int status;
 } Child;
 
 typedef struct Fleet {
     Instance instances[MAX_INSTANCES];
     Child children[MAX_INSTANCES];
     int count, child_count;
-    int64_t started;
-    bool stopping;
+    int64_t started, started_wall; /* on the monotonic clock, and since 1970 */
+    bool under_hwslim, stopping;
+    bool troubled; /* a child may have failed since the status records were read */
     char encoder[64];
 } Fleet;
+
+/* fleet.c */
 
 /* Returns 0 or -errno. Either way, fleet_stop() must follow. */
 int fleet_start(Fleet *fleet, const Settings *settings, const Meter *meter, Setup setup, int count);
@@ -50,20 +54,28 @@ int fleet_start(Fleet *fleet, const Settings *settings, const Meter *meter, Setu
 /* Read reports for at most this long. */
 void fleet_poll(Fleet *fleet, int64_t time);
 
-/* Ask the children to end, and wait for that. Those that take longer than patience are killed. */
+/*
+ * Ask the children to end, then whatever they have left behind, servers included, and wait for
+ * that. Those that take longer than patience are killed.
+ */
 void fleet_stop(Fleet *fleet, int64_t patience);
 
-/* The children's proportional set sizes, added up, or HWS_UNKNOWN. */
-int64_t fleet_host_memory(const Fleet *fleet);
+/* How many running children have mapped a file with this text in its path, or have a descendant
+ * that has. */
+int fleet_count_mapping(const Fleet *fleet, const char *text);
+
+/* reports.c */
 
 void instance_fail(Instance *instance, Cause cause, const char *detail);
 
-/* spawn.c */
+/* Take a line of a child's standard error, or of its progress. */
+void take_message(Fleet *fleet, Child *child, const char *line);
+void take_progress(Fleet *fleet, Child *child, const char *line);
 
-bool reports_progress(const Settings *settings);
+/* Take the causes that jobs under hwslim have published for 'hwslim status'. */
+void take_published_failures(Fleet *fleet);
 
-/* In a new child: become instance number, or the worker of count instances. Does not return. */
-_Noreturn void become_instance(const Settings *settings, const Meter *meter, Setup setup,
-                               int number, int count);
+/* How many jobs in the runtime folder use a server. */
+int count_jobs_on_servers(void);
 
 #endif

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "core/command/command.h"
 #include "core/driver/nvml.h"
 #include "core/options/options.h"
 #include "tools/program.h"
@@ -18,7 +19,7 @@
 /* Children report on this descriptor, in the format of ffmpeg's -progress. */
 #define PROGRESS_FD 3
 
-typedef enum Setup { SETUP_STOCK, SETUP_TUNED, SETUP_HWSLIM, SETUP_COUNT } Setup;
+typedef enum Setup { SETUP_STOCK, SETUP_TUNED, SETUP_HWSLIM, SETUP_SERVER, SETUP_COUNT } Setup;
 
 typedef enum Cause {
     CAUSE_NONE,
@@ -42,12 +43,18 @@ typedef struct Settings {
     HwsOptions options;
     int instances;
     int64_t duration, timeout;
-    int64_t free;    /* what --free leaves, or 0 */
-    unsigned setups; /* a bit for each one to run */
+    int64_t free;     /* what --free leaves, or 0 */
+    unsigned setups;  /* a bit for each one to run */
+    bool compare_all; /* --compare was given without a list */
     bool max, force, json, paced;
     const char *svg;
 
-    char **command; /* NULL for instances on threads, which the rest describes */
+    char **given_command; /* as it was typed */
+    char **command;       /* without hwslim; NULL for instances on threads */
+    bool is_ffmpeg;
+    HwsCommand ffmpeg; /* the command, if it is ffmpeg's */
+
+    /* These describe instances on threads. */
     const char *input, *encoder;
     int width, height;
     int worker; /* the Setup to run as a child, or -1 */
@@ -67,6 +74,9 @@ typedef struct Trial {
     bool timed, real_time;
     bool overlapped; /* all the instances were running while it was measured */
     bool disturbed;
+    bool not_stock;   /* it should have run without hwslim, but a process had the plugin */
+    int on_server;    /* how many instances used a server */
+    double cpu_cores; /* that the instances and their servers kept busy */
     int64_t cpu_load, decoder_load, encoder_load;
     char encoder[64];
 } Trial;
@@ -107,14 +117,47 @@ int meter_open(Meter *meter, const Settings *settings);
 int meter_start(Meter *meter, const Settings *settings);
 int64_t meter_used(const Meter *meter);
 void meter_close(Meter *meter);
-/* The bytes on the line of a file in /proc that starts with key, or HWS_UNKNOWN. */
-int64_t meter_read_host(const char *path, const char *key);
+
+/* host.c. Sizes are bytes, or HWS_UNKNOWN. */
+
+typedef struct CpuTime {
+    int64_t when;
+    int64_t busy, total; /* the machine's, in ticks */
+    int64_t ours;        /* microseconds that our descendants have used */
+    int processes;       /* how many descendants there are */
+} CpuTime;
+
+/* What can still be taken, of the machine's memory and within a container's limit. */
+int64_t host_available_memory(void);
+/* The proportional set sizes of our descendants, added up. */
+int64_t host_used_memory(void);
+CpuTime host_cpu_time(void);
+
+/* guard.c */
+
+/* Returns 0 or -errno in a new process. The calling one waits for it, and exits with its status. */
+int guard_start(void);
+
+/* unwrap.c: moves the options of a launcher or wrapper in settings->command to settings->options.
+ */
+void unwrap_command(Settings *settings);
+
+/* spawn.c */
+
+bool reports_progress(const Settings *settings);
+/* A setup's value of the server option. */
+int64_t server_choice(const Settings *settings, Setup setup);
+/* What an instance is called in 'hwslim status', unless the options name it. */
+void instance_name(char name[HWS_NAME_SIZE], pid_t measurer, int number);
+/* In a new child: become instance number, or the worker of count instances. Does not return. */
+_Noreturn void become_instance(const Settings *settings, const Meter *meter, Setup setup,
+                               int number, int count);
 
 /* trial.c: fails only if it could not be run at all. */
 int run_trial(Trial *trial, const Settings *settings, const Meter *meter, Setup setup,
               int instances);
 
-/* series.c */
+/* series.c: returns 0, -errno, or 1 having said why the setup cannot be measured. */
 int run_series(Series *series, const Settings *settings, const Meter *meter, Setup setup);
 
 /* source.c: sets settings->input, if need be, and checks it and the encoder. */

@@ -3,12 +3,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "core/command/command.h"
 #include "core/instance/mps.h"
-#include "tools/load/fleet.h"
+#include "tools/descendants.h"
+#include "tools/load/load.h"
 #include "tools/program.h"
 
-const char *const setup_names[SETUP_COUNT] = { "stock", "tuned", "hwslim" };
+const char *const setup_names[SETUP_COUNT] = { "stock", "tuned", "hwslim", "server" };
 const char *const cause_names[CAUSE_COUNT] = { "none",     "memory",  "sessions",    "decoder",
                                                "encoder",  "cpu",     "host_memory", "speed",
                                                "no_nvenc", "timeout", "crash",       "other" };
@@ -18,15 +18,6 @@ volatile sig_atomic_t interrupted;
 static void on_signal(int number)
 {
     interrupted = number;
-}
-
-static void catch_signals(void)
-{
-    struct sigaction action = { .sa_handler = on_signal };
-
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGHUP, &action, NULL);
 }
 
 /* Whatever can be refused without a GPU is refused before any waiting. */
@@ -84,6 +75,16 @@ static bool succeeded(const Report *report)
     return true;
 }
 
+/* Why a setup makes no sense for these instances, or NULL. */
+static const char *obstacle(const Settings *settings, Setup setup)
+{
+    if (setup == SETUP_TUNED && settings->command && !settings->is_ffmpeg)
+        return "only an ffmpeg command can be tuned";
+    if (setup == SETUP_SERVER && !settings->command)
+        return "instances on threads share a context without a server";
+    return NULL;
+}
+
 static int measure(const Settings *settings, const Meter *meter)
 {
     static Report report;
@@ -93,12 +94,13 @@ static int measure(const Settings *settings, const Meter *meter)
     for (Setup setup = SETUP_STOCK; setup < SETUP_COUNT && ret >= 0; setup++) {
         if (!(settings->setups & 1U << setup))
             continue;
-        if (setup == SETUP_TUNED && settings->command &&
-            !hws_command_is_ffmpeg(settings->command[0]))
-            hws_log(&hws_stderr, HWS_WARNING,
-                    "only an ffmpeg command can be tuned, so that run is left out");
-        else
-            ret = run_series(&report.series[report.count++], settings, meter, setup);
+        if (obstacle(settings, setup)) {
+            hws_log(&hws_stderr, HWS_WARNING, "%s, so that run is left out",
+                    obstacle(settings, setup));
+            continue;
+        }
+        ret = run_series(&report.series[report.count], settings, meter, setup);
+        report.count += !ret;
     }
     if (ret < 0 || !report.count)
         return EXIT_FAILURE;
@@ -119,7 +121,7 @@ int main(int argc, char **argv)
 
     if (status >= 0)
         return status;
-    catch_signals();
+    handle_stop_signals(on_signal);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur =
             HWS_MAX(files.rlim_cur, HWS_MIN(files.rlim_max, 8 * (rlim_t)MAX_INSTANCES));
@@ -129,6 +131,8 @@ int main(int argc, char **argv)
         return run_worker(&settings);
     if (check_settings(&settings) < 0)
         return EXIT_USAGE;
+    if (guard_start() < 0)
+        return EXIT_FAILURE;
 
     if ((settings.options.value[HWS_OPT_MPS] && hws_mps_check(&hws_stderr) < 0) ||
         meter_open(&meter, &settings) < 0)

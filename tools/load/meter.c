@@ -1,4 +1,4 @@
-/* Reading the GPU's and the host's memory, and holding what --free keeps back. */
+/* Reading the GPU's memory, and holding what --free keeps back. */
 #include <stdlib.h>
 
 #include "core/instance/mps.h"
@@ -92,19 +92,4 @@ void meter_close(Meter *meter)
     if (meter->context)
         HWS_CU(&hws_stderr, cuCtxDestroy, meter->context);
     meter->context = NULL;
-}
-
-int64_t meter_read_host(const char *path, const char *key)
-{
-    FILE *file = fopen(path, "re");
-    int64_t bytes = HWS_UNKNOWN;
-    char line[128];
-
-    if (!file)
-        return bytes;
-    while (bytes == HWS_UNKNOWN && fgets(line, sizeof(line), file))
-        if (hws_starts_with(line, key))
-            bytes = strtoll(line + strlen(key), NULL, 10) * HWS_KIB;
-    fclose(file);
-    return bytes;
 }

@@ -78,7 +78,6 @@ void print_table(const Report *report)
 {
     const Series *first = report->series, *last = first + report->count - 1;
     const Meter *meter = report->meter;
-    double gain = per_gib(headline(last)) / per_gib(headline(first));
 
     printf("GPU %d: %s, driver %s, %d MiB free, read from %s\n", meter->gpu.device, meter->gpu.name,
            *meter->driver ? meter->driver : "unknown", hws_mib(meter->baseline.free),
@@ -101,8 +100,13 @@ void print_table(const Report *report)
             if (!report->settings->max || !series->max || series->limit >= CAUSE_TIMEOUT)
                 print_failures(setup_names[series->setup], &series->trials[i]);
     }
-    if (first->setup == SETUP_STOCK && last->setup == SETUP_HWSLIM && isfinite(gain))
-        printf("hwslim fits %.2f times as many instances per GiB as stock\n", gain);
+    for (const Series *series = first; series <= last && first->setup == SETUP_STOCK; series++) {
+        double gain = per_gib(headline(series)) / per_gib(headline(first));
+
+        if (series->setup >= SETUP_HWSLIM && isfinite(gain))
+            printf("%s fits %.2f times as many instances per GiB as stock\n",
+                   series->setup == SETUP_SERVER ? "the server" : "hwslim", gain);
+    }
 }
 
 static void write_trial(HwsJson *json, const char *key, const Trial *trial)
@@ -129,6 +133,8 @@ static void write_trial(HwsJson *json, const char *key, const Trial *trial)
         hws_json_string(json, "real_time", NULL);
     hws_json_bool(json, "overlapped", trial->overlapped);
     hws_json_bool(json, "disturbed", trial->disturbed);
+    hws_json_integer(json, "on_server", trial->on_server);
+    hws_json_real(json, "cpu_cores", trial->cpu_cores);
     hws_json_integer(json, "cpu_percent", trial->cpu_load);
     hws_json_integer(json, "decoder_percent", trial->decoder_load);
     hws_json_integer(json, "encoder_percent", trial->encoder_load);
@@ -170,7 +176,7 @@ void print_json(const Report *report)
     hws_json_string(&json, "hwslim_version", HWSLIM_VERSION);
     hws_json_string(&json, "mode", settings->command ? "processes" : "threads");
     hws_json_open(&json, "command", '[');
-    for (char **word = settings->command; word && *word; word++)
+    for (char **word = settings->given_command; word && *word; word++)
         hws_json_string(&json, NULL, *word);
     hws_json_close(&json, ']');
     hws_json_open(&json, "gpu", '{');

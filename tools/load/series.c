@@ -13,6 +13,19 @@ static int add_trial(Series *series, const Settings *settings, const Meter *mete
 
     if (ret < 0)
         return ret;
+    if (trial->not_stock) {
+        hws_log(
+            &hws_stderr, HWS_WARNING,
+            "%s is left out, because its instances had hwslim's plugin loaded. To compare, give "
+            "a command that does not start hwslim, and start this test outside hwslim",
+            name);
+        return 1;
+    }
+    if (server_choice(settings, series->setup) && trial->overlapped &&
+        trial->on_server < instances - trial->failed)
+        hws_log(&hws_stderr, HWS_WARNING,
+                "%s: only %d of %d instances used a server. Run one with 'hwslim -v' to see why",
+                name, trial->on_server, instances - trial->failed);
     if (trial->disturbed)
         hws_log(&hws_stderr, HWS_WARNING,
                 "%s, %d instances: other programs changed their use of the GPU, so the memory "
@@ -71,11 +84,12 @@ static int estimate(const Trial *trial, const Trial *before, const Meter *meter)
 /* Running out of host memory would end other programs, so that limit is computed, never tried. */
 static int host_allows(const Trial *trial)
 {
-    int64_t available = meter_read_host("/proc/meminfo", "MemAvailable:");
+    int64_t available = host_available_memory();
 
     if (available == HWS_UNKNOWN || trial->host_memory == HWS_UNKNOWN)
         return MAX_INSTANCES;
-    return (int)HWS_MIN(available * 9 / 10 * trial->instances / trial->host_memory, MAX_INSTANCES);
+    return (int)fmin(0.9 * (double)available * trial->instances / (double)trial->host_memory,
+                     MAX_INSTANCES);
 }
 
 /* Trials take seconds each, so it goes by estimates, and halves the range only when they fail. */
@@ -89,7 +103,7 @@ static int search(Series *series, const Settings *settings, const Meter *meter)
         Cause cause;
         int most;
 
-        if ((ret = add_trial(series, settings, meter, next)) < 0)
+        if ((ret = add_trial(series, settings, meter, next)))
             return ret;
         if (!trial->failed && !(trial->overlapped && trial->timed))
             return hws_fail(&hws_stderr, -EINVAL,
@@ -123,14 +137,13 @@ int run_series(Series *series, const Settings *settings, const Meter *meter, Set
 {
     int all = settings->instances, half = (all + 1) / 2, ret = 0;
 
-    series->setup = setup;
-    series->headline = -1;
+    *series = (Series){ .setup = setup, .headline = -1 };
     if (settings->max)
         return search(series, settings, meter);
     if (settings->svg && all > 1)
         ret = add_trial(series, settings, meter, 1);
-    if (ret >= 0 && settings->svg && half > 1)
+    if (!ret && settings->svg && half > 1)
         ret = add_trial(series, settings, meter, half);
     series->headline = series->count;
-    return ret < 0 ? ret : add_trial(series, settings, meter, all);
+    return ret ? ret : add_trial(series, settings, meter, all);
 }

@@ -3,9 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/command/command.h"
 #include "core/instance/mps.h"
-#include "tools/load/fleet.h"
+#include "tools/load/load.h"
 #include "tools/program.h"
 
 #define TUNED_DEVICE "hwslim_load"
@@ -25,8 +24,21 @@ static bool has_option(char *const *argv, const char *names)
 
 bool reports_progress(const Settings *settings)
 {
-    return !settings->command || (hws_command_is_ffmpeg(settings->command[0]) &&
-                                  !has_option(settings->command, "progress"));
+    return !settings->command || (settings->is_ffmpeg && !settings->ffmpeg.has_progress);
+}
+
+int64_t server_choice(const Settings *settings, Setup setup)
+{
+    int64_t given = settings->options.value[HWS_OPT_SERVER];
+
+    if (setup == SETUP_SERVER)
+        return given ? given : 1;
+    return setup == SETUP_HWSLIM && !(settings->setups & 1U << SETUP_SERVER) ? given : 0;
+}
+
+void instance_name(char name[HWS_NAME_SIZE], pid_t measurer, int number)
+{
+    snprintf(name, HWS_NAME_SIZE, "load-%d-%d", (int)measurer, number);
 }
 
 static void add(Line *line, const char *format, ...) HWS_PRINTF(2);
@@ -59,18 +71,16 @@ static void add_numbered(Line *line, const char *word, int number)
 }
 
 /* What an expert would do without hwslim: one device for everything, and one decoder thread. */
-static void add_tuned(Line *line, char *const *argv, int number)
+static void add_tuned(Line *line, const HwsCommand *command, int number)
 {
+    char *const *argv = command->argv;
     bool own_device = has_option(argv, "init_hw_device");
-    HwsCommand command;
     int input = 0;
 
-    if (hws_command_read(&command, argv) < 0)
-        _exit(hws_fail(&hws_stderr, EXIT_CANNOT_RUN, "out of host memory"));
     if (!own_device)
         add_pair(line, "-init_hw_device", "cuda=" TUNED_DEVICE);
     for (HwsArgument argument = { 0 }; hws_command_next(argv, &argument);) {
-        if (hws_argument_is(&argument, "i") && argument.value && command.inputs[input++].cuda) {
+        if (hws_argument_is(&argument, "i") && argument.value && command->inputs[input++].cuda) {
             add_pair(line, "-threads:v", "1");
             if (!own_device)
                 add_pair(line, "-hwaccel_device", TUNED_DEVICE);
@@ -83,7 +93,6 @@ static void add_tuned(Line *line, char *const *argv, int number)
         if (argument.name && argument.value)
             add_numbered(line, argument.value, number);
     }
-    hws_command_free(&command);
 }
 
 static void add_command(Line *line, const Settings *settings, Setup setup, int number)
@@ -99,12 +108,12 @@ static void add_command(Line *line, const Settings *settings, Setup setup, int n
         add(line, "-nostats");
     }
     if (setup == SETUP_TUNED)
-        add_tuned(line, settings->command, number);
+        add_tuned(line, &settings->ffmpeg, number);
     else
         for (char **word = settings->command + 1; *word; word++)
             add_numbered(line, *word, number);
     /* With -nostdin, ffmpeg 7.1.1 ignores SIGTERM. The last word counts, and the input is empty. */
-    if (hws_command_is_ffmpeg(path) && has_option(settings->command, "nostdin"))
+    if (settings->is_ffmpeg && has_option(settings->command, "nostdin"))
         add(line, "-stdin");
 }
 
@@ -125,39 +134,45 @@ static void add_worker(Line *line, const Settings *settings, Setup setup, int co
         add(line, "-re");
 }
 
-/* The libraries need no preload, unless they are given options that only the launcher applies. */
-static bool needs_launcher(const Settings *settings)
+/* Workers get the plugin too, as a program that is linked with it would have. */
+static void add_launcher(Line *line, const Settings *settings, Setup setup, int number)
 {
-    for (int id = 0; id < HWS_OPTION_COUNT; id++)
-        if (hws_options_given(&settings->options, id) &&
-            !(hws_option_table[id].scope & HWS_IN_LIBRARY))
-            return true;
-    return settings->command;
+    char launcher[PATH_MAX], text[HWS_PAIRS_MAX + 1];
+    HwsOptions options = settings->options;
+
+    options.given &= ~(1U << HWS_OPT_DEVICE | 1U << HWS_OPT_SERVER);
+    if ((options.value[HWS_OPT_SERVER] = server_choice(settings, setup))) {
+        options.given |= 1U << HWS_OPT_SERVER;
+        options.given &= ~(1U << HWS_OPT_MPS | 1U << HWS_OPT_SM_SHARE);
+    }
+    if (settings->command && !*options.name) {
+        instance_name(options.name, getppid(), number);
+        options.given |= 1U << HWS_OPT_NAME;
+    }
+    if (program_sibling(launcher, ".", "hwslim") < 0)
+        _exit(hws_fail(&hws_stderr, EXIT_CANNOT_RUN, "cannot find hwslim beside hwslim-load"));
+    if (hws_options_serialize(&options, text) < 0)
+        _exit(hws_fail(&hws_stderr, EXIT_CANNOT_RUN, "the options are too long"));
+    add_pair(line, launcher, "-o");
+    add_numbered(line, text, number);
+    add(line, "--");
 }
 
 void become_instance(const Settings *settings, const Meter *meter, Setup setup, int number,
                      int count)
 {
-    char launcher[PATH_MAX], text[HWS_PAIRS_MAX + 1];
-    HwsOptions options = settings->options;
     Line line = { 0 };
 
     /* Stock has no device option, so every setup is shown the chosen GPU alone. */
-    if (*options.device)
+    if (*settings->options.device)
         setenv("CUDA_VISIBLE_DEVICES", meter->gpu.uuid, 1);
-    options.given &= ~(1U << HWS_OPT_DEVICE);
     unsetenv(HWS_ENV_OPTIONS);
     unsetenv(HWS_ENV_VERBOSE);
-    if (setup == SETUP_TUNED && options.value[HWS_OPT_MPS] &&
-        hws_mps_join(&options, &hws_stderr) < 0)
+    if (setup == SETUP_TUNED && settings->options.value[HWS_OPT_MPS] &&
+        hws_mps_join(&settings->options, &hws_stderr) < 0)
         _exit(EXIT_CANNOT_RUN);
-    if (setup == SETUP_HWSLIM && hws_options_serialize(&options, text) == 0)
-        setenv(HWS_ENV_OPTIONS, text, 1);
-    if (setup == SETUP_HWSLIM && needs_launcher(settings)) {
-        if (program_sibling(launcher, ".", "hwslim") < 0)
-            _exit(hws_fail(&hws_stderr, EXIT_CANNOT_RUN, "cannot find hwslim beside hwslim-load"));
-        add_pair(&line, launcher, "--");
-    }
+    if (setup >= SETUP_HWSLIM)
+        add_launcher(&line, settings, setup, number);
     if (settings->command)
         add_command(&line, settings, setup, number);
     else

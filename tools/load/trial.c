@@ -1,18 +1,21 @@
 /*
  * One trial. Warm-up lasts until every instance has made a frame or ended, and a little longer.
  * The window in which speed and steady memory are measured then lasts for -t, or until an instance
- * ends.
+ * ends. A command that reports no frames counts as warm once it uses the GPU and its memory has
+ * stopped growing.
  */
 #include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "tools/load/fleet.h"
+#include "tools/scratch.h"
 
 #define TICK (50 * HWS_MILLISECOND)
 #define WARM_UP (HWS_SECOND / 2)
-/* For a command that does not say when it has started. */
+/* For a command that reports no frames: how long its memory must not grow by this much. */
 #define BLIND_WARM_UP (2 * HWS_SECOND)
+#define BLIND_GROWTH(level) HWS_MAX(HWS_MIB, (level) / 100)
 #define MAX_READINGS 4096
 
 /* An instance keeps real time if it loses no more than this, and a frame of a 5 fps output. */
@@ -27,17 +30,16 @@ typedef struct Readings {
     int64_t count;
 } Readings;
 
-typedef struct CpuTime {
-    int64_t busy, total;
-} CpuTime;
-
 typedef struct Watch {
     const Settings *settings;
     const Meter *meter;
+    Setup setup;
     Trial *trial;
     Fleet fleet;
     int64_t opens, closes; /* the window; 0 until the warm-up's end is known */
     bool open, closed;
+    bool all_on_gpu;          /* for a command that reports no frames, */
+    int64_t next_look, level; /* when to look at that again, and its memory since it last grew */
     Sample begin[MAX_INSTANCES], end[MAX_INSTANCES];
     Readings memory, decoder_load, encoder_load, first_frames;
     CpuTime cpu;
@@ -63,29 +65,52 @@ static int64_t percentile(Readings *readings, int percent)
     return count ? readings->values[HWS_MIN(count * percent / 100, count - 1)] : HWS_UNKNOWN;
 }
 
-static CpuTime read_cpu_time(void)
-{
-    enum { IDLE = 3, WAITING = 4, FIELDS = 8 };
-    FILE *file = fopen("/proc/stat", "re");
-    CpuTime time = { 0 };
-    char line[256], *cursor = line + strlen("cpu");
-
-    if (!file)
-        return time;
-    for (int i = fgets(line, sizeof(line), file) ? 0 : FIELDS; i < FIELDS; i++) {
-        int64_t ticks = strtoll(cursor, &cursor, 10);
-        time.total += ticks;
-        time.busy += i == IDLE || i == WAITING ? 0 : ticks;
-    }
-    fclose(file);
-    return time;
-}
-
 typedef struct Census {
     int starting, running, finished, failed;
 } Census;
 
-static Census take_census(Watch *watch, int64_t now)
+/* A script's instance may use the GPU itself, through a server, or in a container that it starts.
+ */
+static bool all_use_the_gpu(const Watch *watch, int running)
+{
+    int64_t processes = hws_nvml_processes(&watch->meter->gpu).count;
+
+    return processes >= running + (watch->meter->context != NULL) +
+                            HWS_MAX(watch->meter->other_processes, 0) ||
+           fleet_count_mapping(&watch->fleet, "/libcuda.so") >= running ||
+           (server_choice(watch->settings, watch->setup) && count_jobs_on_servers() >= running);
+}
+
+/* For a command that reports no frames: starts the warm-up again for as long as its memory grows.
+ */
+static void follow_blind_start(Watch *watch, Census *census, int64_t used, int64_t now)
+{
+    bool late = now - watch->fleet.started > watch->settings->timeout;
+
+    if (!watch->all_on_gpu && used >= HWS_MIB && now >= watch->next_look) {
+        watch->all_on_gpu = late || all_use_the_gpu(watch, census->running);
+        watch->next_look = hws_now() + 4 * TICK;
+    }
+    if (!watch->all_on_gpu && late && used < HWS_MIB) {
+        for (int i = 0; i < watch->fleet.count; i++)
+            if (!watch->fleet.instances[i].ended)
+                instance_fail(&watch->fleet.instances[i], CAUSE_TIMEOUT,
+                              "took no memory on this GPU within --timeout");
+    }
+    if (!watch->all_on_gpu) {
+        census->starting = census->running;
+        census->running = 0;
+    } else if (!late && !watch->closed && used >= watch->level + BLIND_GROWTH(watch->level)) {
+        watch->opens = watch->memory.count = watch->decoder_load.count = watch->encoder_load.count =
+            0;
+        watch->open = false;
+        watch->level = used;
+    }
+    /* Contexts shrink after their birth, and growth counts from there. */
+    watch->level = watch->open ? watch->level : HWS_MIN(watch->level, HWS_MAX(used, 0));
+}
+
+static Census take_census(Watch *watch, int64_t used, int64_t now)
 {
     bool reporting = reports_progress(watch->settings);
     Census census = { 0 };
@@ -100,23 +125,29 @@ static Census take_census(Watch *watch, int64_t now)
         else
             *(reporting && !instance->first.time ? &census.starting : &census.running) += 1;
     }
+    if (!reporting)
+        follow_blind_start(watch, &census, used, now);
     return census;
 }
 
 static void open_window(Watch *watch)
 {
     watch->open = true;
-    watch->cpu = read_cpu_time();
-    watch->trial->host_memory = fleet_host_memory(&watch->fleet);
+    watch->trial->host_memory = host_used_memory();
+    if (watch->setup < SETUP_HWSLIM)
+        watch->trial->not_stock = fleet_count_mapping(&watch->fleet, "/" PLUGIN_NAME);
+    if (server_choice(watch->settings, watch->setup))
+        watch->trial->on_server = count_jobs_on_servers();
+    watch->cpu = host_cpu_time();
     for (int i = 0; i < watch->fleet.count; i++)
         watch->begin[i] = watch->fleet.instances[i].last;
 }
 
 static void close_window(Watch *watch)
 {
-    CpuTime cpu = read_cpu_time();
+    CpuTime cpu = host_cpu_time();
     int64_t processes = hws_nvml_processes(&watch->meter->gpu).count;
-    int ours = watch->fleet.child_count + (watch->meter->context != NULL);
+    int ours = HWS_MAX(cpu.processes, watch->fleet.child_count) + (watch->meter->context != NULL);
 
     watch->closed = true;
     for (int i = 0; i < watch->fleet.count; i++)
@@ -124,6 +155,10 @@ static void close_window(Watch *watch)
     if (cpu.total > watch->cpu.total)
         watch->trial->cpu_load =
             100 * (cpu.busy - watch->cpu.busy) / (cpu.total - watch->cpu.total);
+    /* A process that has ended takes its time with it. */
+    if (cpu.processes >= watch->cpu.processes && cpu.when > watch->cpu.when)
+        watch->trial->cpu_cores =
+            (double)(cpu.ours - watch->cpu.ours) / (double)(cpu.when - watch->cpu.when);
     /* A command of another kind may start any number of processes, and MPS adds servers. */
     if (reports_progress(watch->settings) && !watch->settings->options.value[HWS_OPT_MPS])
         watch->trial->disturbed = processes > ours + HWS_MAX(watch->meter->other_processes, 0);
@@ -138,9 +173,9 @@ static void read_gpu(Watch *watch, int64_t used)
     }
 }
 
-static void show_progress(const Watch *watch, Setup setup, Census census, int64_t used, int64_t now)
+static void show_progress(const Watch *watch, Census census, int64_t used, int64_t now)
 {
-    fprintf(stderr, "\r%s: %d of %d running, %d failed, %d MiB, ", setup_names[setup],
+    fprintf(stderr, "\r%s: %d of %d running, %d failed, %d MiB, ", setup_names[watch->setup],
             census.running, watch->fleet.count, census.failed, hws_mib(HWS_MAX(used, 0)));
     if (watch->open)
         fprintf(stderr, "%d s left\033[K", (int)((watch->closes - now) / HWS_SECOND));
@@ -148,12 +183,13 @@ static void show_progress(const Watch *watch, Setup setup, Census census, int64_
         fputs("warming up\033[K", stderr);
 }
 
-static void watch_fleet(Watch *watch, Setup setup)
+static void watch_fleet(Watch *watch)
 {
     const Settings *settings = watch->settings;
     bool terminal = isatty(STDERR_FILENO);
 
-    for (int64_t next_tick = 0; !interrupted; fleet_poll(&watch->fleet, TICK)) {
+    for (int64_t next_tick = 0; !interrupted && !watch->trial->not_stock;
+         fleet_poll(&watch->fleet, TICK)) {
         int64_t now = hws_now(), used;
         Census census;
 
@@ -161,7 +197,7 @@ static void watch_fleet(Watch *watch, Setup setup)
             continue;
         next_tick = now + TICK;
         used = meter_used(watch->meter);
-        census = take_census(watch, now);
+        census = take_census(watch, used, now);
         watch->trial->peak = HWS_MAX(watch->trial->peak, used);
 
         if (!watch->opens && !census.starting) {
@@ -176,7 +212,7 @@ static void watch_fleet(Watch *watch, Setup setup)
         if (watch->open && !watch->closed)
             read_gpu(watch, used);
         if (terminal)
-            show_progress(watch, setup, census, used, now);
+            show_progress(watch, census, used, now);
         /* A search needs to know only that this many do not fit, and how many do start. */
         if (watch->opens &&
             (!census.running || now >= watch->closes || (settings->max && census.failed)))
@@ -263,26 +299,35 @@ int run_trial(Trial *trial, const Settings *settings, const Meter *meter, Setup 
               int instances)
 {
     Watch *watch = calloc(1, sizeof(*watch));
+    Scratch scratch = { 0 };
     int ret;
 
     if (!watch)
         return hws_fail(&hws_stderr, -ENOMEM, "out of host memory");
+    if (server_choice(settings, setup) &&
+        (ret = scratch_enter(&scratch, &meter->gpu, &hws_stderr)) < 0) {
+        free(watch);
+        return ret;
+    }
     *trial = (Trial){ instances,
                       .peak = HWS_UNKNOWN,
                       .host_memory = HWS_UNKNOWN,
                       .slowest_fps = (double)NAN,
                       .slowest_speed = (double)NAN,
+                      .cpu_cores = (double)NAN,
                       .cpu_load = HWS_UNKNOWN };
     watch->settings = settings;
     watch->meter = meter;
+    watch->setup = setup;
     watch->trial = trial;
     if ((ret = fleet_start(&watch->fleet, settings, meter, setup, instances)) >= 0)
-        watch_fleet(watch, setup);
+        watch_fleet(watch);
     if (watch->open && !watch->closed)
         close_window(watch);
     trial->overlapped = watch->memory.count * TICK >= HWS_MIN(settings->duration, HWS_SECOND) / 4;
     add_up_speed(watch, trial);
     fleet_stop(&watch->fleet, HWS_MIN(settings->timeout, 30 * HWS_SECOND));
+    scratch_leave(&scratch);
     add_up_instances(watch, trial);
     free(watch);
 
