@@ -1,6 +1,7 @@
 /*
- * libnvcuvid: the parser, for H.264 that comes a picture to a packet. Each picture refers to the
- * one before. They are announced in the order of their time stamps, and in a burst at each IDR.
+ * libnvcuvid: the parser, for H.264 that comes a picture to a packet. Each picture refers to as
+ * many of the ones before as the stream declares, so a deep stream needs more surfaces. Pictures
+ * are announced in the order of their time stamps, and in a burst at each IDR.
  */
 #include "tests/sim/sim.h"
 
@@ -8,6 +9,7 @@
 
 #define REORDER_DEPTH 3
 #define IDR_SLICE 5
+#define MAX_REFERENCES 16
 
 typedef struct Parser {
     Object object;
@@ -15,6 +17,7 @@ typedef struct Parser {
     bool lowest_first; /* bMemoryOptimize */
     Sequence sequence;
     int surfaces, previous;
+    int references[MAX_REFERENCES], reference_count; /* their surfaces, newest first */
     CUVIDPARSERDISPINFO waiting[REORDER_DEPTH + 1];
     int waiting_count;
 } Parser;
@@ -29,12 +32,17 @@ static void announce_until(Parser *parser, int left)
     }
 }
 
+static int most_references(const Sequence *sequence)
+{
+    return HWS_MIN(HWS_MAX(sequence->references, 1), MAX_REFERENCES);
+}
+
 static bool start_sequence(Parser *parser, const Sequence *sequence)
 {
     CUVIDEOFORMAT format = {
         .codec = cudaVideoCodec_H264,
         .progressive_sequence = 1,
-        .min_num_decode_surfaces = REORDER_DEPTH + 2,
+        .min_num_decode_surfaces = most_references(sequence) + REORDER_DEPTH + 1,
         .coded_width = sequence->coded_width,
         .coded_height = sequence->coded_height,
         .display_area = { 0, 0, sequence->width, sequence->height },
@@ -48,6 +56,7 @@ static bool start_sequence(Parser *parser, const Sequence *sequence)
 
     parser->sequence = *sequence;
     parser->previous = -1;
+    parser->reference_count = 0;
     if (result > 1)
         parser->surfaces = result;
     return result;
@@ -57,8 +66,10 @@ static int choose_surface(const Parser *parser)
 {
     for (int i = 0; i < parser->surfaces; i++) {
         int surface = parser->lowest_first ? i : (parser->previous + 1 + i) % parser->surfaces;
-        bool taken = surface == parser->previous;
+        bool taken = false;
 
+        for (int j = 0; j < parser->reference_count; j++)
+            taken |= parser->references[j] == surface;
         for (int j = 0; j < parser->waiting_count; j++)
             taken |= parser->waiting[j].picture_index == surface;
         if (!taken)
@@ -74,11 +85,21 @@ static void parse_picture(Parser *parser, const CUVIDSOURCEDATAPACKET *packet, b
                                .intra_pic_flag = idr };
     int surface = picture.CurrPicIdx = choose_surface(parser), i = parser->waiting_count;
 
-    for (int j = 0; j < 16; j++)
-        picture.CodecSpecific.h264.dpb[j].PicIdx = j || idr ? -1 : parser->previous;
+    if (surface < 0) {
+        sim_log("violation: cuvidParseVideoData: fewer surfaces than the stream's minimum");
+        return;
+    }
+    if (idr)
+        parser->reference_count = 0;
+    for (int j = 0; j < MAX_REFERENCES; j++)
+        picture.CodecSpecific.h264.dpb[j].PicIdx =
+            j < parser->reference_count ? parser->references[j] : -1;
     if (!parser->params.pfnDecodePicture(parser->params.pUserData, &picture))
         return;
-    parser->previous = surface;
+    memmove(parser->references + 1, parser->references, (MAX_REFERENCES - 1) * sizeof(int));
+    parser->references[0] = parser->previous = surface;
+    parser->reference_count =
+        HWS_MIN(parser->reference_count + 1, most_references(&parser->sequence));
     for (; i > 0 && parser->waiting[i - 1].timestamp > packet->timestamp; i--)
         parser->waiting[i] = parser->waiting[i - 1];
     parser->waiting[i] = (CUVIDPARSERDISPINFO){ surface, 1, .timestamp = packet->timestamp };
