@@ -2,9 +2,7 @@
 
 /* ffmpeg's options, 5.1 to 9.0, that take no value; most have a "no" form. The rest take one. */
 static const char switches[] =
-    "L license version buildconf formats muxers demuxers devices codecs decoders encoders bsfs "
-    "protocols filters pix_fmts layouts sample_fmts dispositions colors hwaccels report "
-    "hide_banner y n ignore_unknown copy_unknown recast_media accurate_seek benchmark "
+    "report hide_banner y n ignore_unknown copy_unknown recast_media accurate_seek benchmark "
     "benchmark_all stdin dump hex re copyts start_at_zero shortest bitexact xerror copyinkf "
     "auto_conversion_filters stats debug_ts find_stream_info vn an sn dn psnr vstats qphist "
     "force_fps autorotate autoscale fix_sub_duration fix_sub_duration_heartbeat print_graphs "
@@ -13,8 +11,12 @@ static const char switches[] =
 /* These take a number in FFmpeg 5.1, and nothing in later releases. */
 static const char former_numbers[] = "autorotate autoscale";
 
-/* These take the next word, whatever it is, if there is one. */
-static const char with_optional_value[] = "h ? help -help sources sinks";
+/* These print something and exit. Their value is optional. */
+static const char queries[] =
+    "h ? help -help sources sinks L license version buildconf formats muxers demuxers devices "
+    "codecs "
+    "decoders encoders bsfs protocols filters pix_fmts layouts sample_fmts dispositions colors "
+    "hwaccels";
 
 static bool is_letter(char c)
 {
@@ -46,6 +48,8 @@ bool hws_argument_covers_video(const HwsArgument *argument)
 
 static bool is_switch(const HwsArgument *argument, const char *next)
 {
+    if (hws_argument_is(argument, queries))
+        return !next || *next == '-';
     if (hws_argument_is(argument, former_numbers))
         return !next || !*next || next[strspn(next, "0123456789")];
     return hws_argument_is(argument, switches) ||
@@ -58,8 +62,6 @@ static bool has_odd_value(const HwsArgument *argument)
 {
     const char *value = argument->value;
 
-    if (hws_argument_is(argument, with_optional_value))
-        return false;
     if (!value)
         return true;
     return value[0] == '-' && is_letter(value[1]) && !hws_argument_is(argument, "i") &&

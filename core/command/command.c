@@ -17,6 +17,13 @@ static bool is_live(const char *url)
     return url[length] && hws_in_list("rtsp rtsps rtmp rtmps rtp srt udp", url, length);
 }
 
+/* A plain number of up to three digits, or -1. */
+static int read_count(const char *text)
+{
+    size_t digits = strspn(text, "0123456789");
+    return digits && digits <= 3 && !text[digits] ? (int)strtol(text, NULL, 10) : -1;
+}
+
 static void read_input_option(HwsInput *input, const HwsArgument *argument)
 {
     bool all_video = hws_argument_covers_video(argument);
@@ -35,7 +42,14 @@ static void read_input_option(HwsInput *input, const HwsArgument *argument)
     } else if (hws_argument_is(argument, "threads") && *argument->specifier != 'a') {
         input->threads = argument->value;
     } else if (hws_argument_is(argument, "extra_hw_frames")) {
-        input->has_spares = true;
+        input->extra_frames = read_count(argument->value);
+        input->odd_pool |= !all_video || input->extra_frames < 0;
+    } else if (hws_argument_is(argument, "flags flags2 thread_type")) {
+        input->odd_pool |= hws_argument_is(argument, "thread_type") ||
+                           strstr(argument->value, "low_delay") ||
+                           strstr(argument->value, "chunks");
+    } else if (hws_argument_is(argument, "hwaccel_flags")) {
+        input->has_flags = true;
     } else if (hws_argument_is(argument, "readrate")) {
         input->paced = strtod(argument->value, NULL) > 0;
     } else if (hws_argument_is(argument, "f")) {
@@ -86,15 +100,18 @@ static void read_complex_graph(HwsCommand *command, const char *graph)
 static void read_output(HwsCommand *command, HwsArgument start)
 {
     HwsArgument argument = start;
-    bool needs_cuda = false, mapped = false;
+    bool needs_cuda = false, downloads = false;
+    int maps = 0;
 
     while (hws_command_next(command->argv, &argument) && argument.name) {
-        HwsFilter first = { 0 };
+        if (hws_argument_is(&argument, "vf filter") && *argument.specifier != 'a') {
+            HwsFilter first = { 0 };
 
-        if (hws_argument_is(&argument, "vf filter") && *argument.specifier != 'a')
             needs_cuda = hws_argument_covers_video(&argument) &&
                          hws_graph_next(argument.value, &first) &&
                          hws_chain_needs_cuda(argument.value, first);
+            downloads = needs_cuda && hws_graph_downloads_at_once(argument.value);
+        }
         /* For a bare codec name ffmpeg takes the first encoder that it has, which can be NVENC. */
         if (hws_argument_is(&argument, CODEC_OPTIONS) && value_is(&argument, "h264 hevc av1"))
             command->may_use_nvenc = true;
@@ -102,12 +119,14 @@ static void read_output(HwsCommand *command, HwsArgument start)
     argument = start;
     while (needs_cuda && hws_command_next(command->argv, &argument) && argument.name) {
         if (hws_argument_is(&argument, "map")) {
-            mapped = true;
+            maps += *argument.value != '-' && !strstr(argument.value, ":a");
             mark_no_fallback(command, argument.value);
         }
     }
-    if (needs_cuda && !mapped && command->input_count == 1)
+    if (needs_cuda && !maps && command->input_count == 1)
         command->inputs[0].no_fallback = true;
+    command->downloads_at_once = downloads && maps <= 1 && command->input_count == 1 &&
+                                 command->output_count == 1 && !command->inputs[0].has_flags;
 }
 
 static void read_codec_option(HwsCommand *command, const HwsArgument *argument)
@@ -125,19 +144,25 @@ static void read_codec_option(HwsCommand *command, const HwsArgument *argument)
 static void read_processing(HwsCommand *command)
 {
     HwsArgument group_start = { 0 };
+    bool more_graphs = false;
 
     command->is_query = !command->input_count && !command->output_count;
     for (HwsArgument argument = { 0 }; hws_command_next(command->argv, &argument);) {
         read_codec_option(command, &argument);
         if (hws_argument_is(&argument, "init_hw_device vaapi_device qsv_device"))
             command->is_query = false;
+        if (hws_argument_is(&argument, "cpucount"))
+            command->cpu_count = (int)strtol(argument.value, NULL, 10);
         if (hws_argument_is(&argument, "filter_complex lavfi"))
             read_complex_graph(command, argument.value);
+        more_graphs |=
+            hws_argument_is(&argument, "filter_complex lavfi filter_complex_script filter_script");
         if (!argument.name)
             read_output(command, group_start);
         if (hws_argument_ends_group(&argument))
             group_start = argument;
     }
+    command->downloads_at_once &= !more_graphs;
     for (int i = 0; i < command->input_count; i++) {
         const HwsInput *input = &command->inputs[i];
 

@@ -10,12 +10,14 @@ typedef struct HwsInput {
     const char *url;     /* may hold a password: show hws_command_label() instead */
     const char *format;  /* its -f, or NULL */
     const char *threads; /* the user's count for video, or NULL */
+    int extra_frames;    /* the user's -extra_hw_frames, or 0 */
     bool cuda;           /* it has -hwaccel cuda, or another name for that */
     bool mixed;          /* -hwaccel is auto, or differs between its streams */
     bool cuvid;          /* it names a *_cuvid decoder */
     bool cuda_frames;    /* its frames stay on the GPU */
     bool no_fallback;    /* a filter would refuse its frames if they were decoded in software */
-    bool has_spares;     /* the user gave -extra_hw_frames */
+    bool odd_pool;       /* an option turns frame threads off, or sets the pool's size unreadably */
+    bool has_flags;      /* -hwaccel_flags, such as unsafe_output */
     bool paced;          /* it comes no faster than real time */
 } HwsInput;
 
@@ -31,6 +33,8 @@ typedef struct HwsCommand {
     bool may_deinterlace; /* in a *_cuvid decoder */
     bool may_fall_back;   /* go on in software, if the hwaccel refuses one of its inputs */
 
+    bool downloads_at_once;  /* surely one input and output, and no filter that collects frames */
+    int cpu_count;           /* -cpucount, or 0 */
     int gpus_named;          /* distinct GPUs; at least 2 if some could be named out of sight */
     bool is_query;           /* surely no input, output or device: -version, -hwaccels, -h */
     bool has_progress;       /* -progress */
@@ -55,8 +59,11 @@ void hws_command_label(const HwsCommand *command, char name[HWS_NAME_SIZE]);
 
 /*
  * Check the options in a command's CUDA device strings. They reach the plugin only through a
- * shared libavutil, so without one they are refused. Returns 0 or -errno.
+ * shared libavutil, so without one they are refused. Logs no warnings. Returns 0 or -errno.
  */
 int hws_command_check_devices(const HwsCommand *command, bool shared_libavutil, const HwsLog *log);
+
+/* Log the warnings about those strings, for an ffmpeg in which the plugin will not see them. */
+void hws_command_warn_devices(const HwsCommand *command, const HwsLog *log);
 
 #endif

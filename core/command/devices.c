@@ -15,7 +15,9 @@
 typedef struct Survey {
     HwsCommand *command;
     char gpus[MAX_GPUS][48]; /* each an index, or a UUID or "auto" as in HwsOptions.device */
-    bool hidden;             /* part of the command cannot be seen */
+    int devices;
+    int64_t limits[HWS_LIMIT_COUNT]; /* of the last device */
+    bool hidden;                     /* part of the command cannot be seen */
 } Survey;
 
 /* The part of "cuda[=name][:device][,options]" from the device on, or NULL. */
@@ -96,6 +98,12 @@ static void read_device_string(Survey *survey, const char *text)
         need_own_context(survey, "it sets primary_ctx");
     if (device.current_ctx > 0)
         need_own_context(survey, "it sets current_ctx");
+    if (!device.options.value[HWS_OPT_SHARE])
+        need_own_context(survey, "a device has share=0");
+    if (survey->devices++ &&
+        memcmp(survey->limits, device.options.value, sizeof(survey->limits)) != 0)
+        need_own_context(survey, "its devices have different limits");
+    memcpy(survey->limits, device.options.value, sizeof(survey->limits));
     if (*device.options.device)
         note_gpu(survey, device.options.device);
     else
@@ -180,11 +188,15 @@ static int check_device(const char *text, bool in_dictionary, bool shared_libavu
 {
     char options[HWS_PAIRS_MAX + 1];
     HwsDeviceString device;
-    int ret;
 
     hws_device_string_init(&device, HWS_IN_DEVICE);
-    if ((ret = hws_device_string_parse(&device, text, log)) < 0 || shared_libavutil)
-        return ret;
+    if (hws_device_string_parse(&device, text, NULL) < 0) {
+        /* Parse it again to log the cause. A valid string's warnings are left to its user. */
+        hws_device_string_init(&device, HWS_IN_DEVICE);
+        return hws_device_string_parse(&device, text, log);
+    }
+    if (shared_libavutil)
+        return 0;
     if (device.options.given && hws_options_serialize(&device.options, options) == 0)
         return hws_fail(log, -EINVAL,
                         "this ffmpeg has libavutil linked in, where options on a device cannot be "
@@ -210,4 +222,17 @@ int hws_command_check_devices(const HwsCommand *command, bool shared_libavutil, 
                                log);
     }
     return ret;
+}
+
+void hws_command_warn_devices(const HwsCommand *command, const HwsLog *log)
+{
+    for (HwsArgument argument = { 0 }; hws_command_next(command->argv, &argument);) {
+        const char *text = device_string_of(command, &argument);
+        HwsDeviceString device;
+
+        if (text) {
+            hws_device_string_init(&device, HWS_IN_DEVICE);
+            hws_device_string_parse(&device, text, log);
+        }
+    }
 }

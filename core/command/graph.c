@@ -2,6 +2,9 @@
 
 #define BLANKS " \t\r\n"
 
+/* Filters that hand each frame straight on, without looking at its pixels. */
+#define PASSING_FILTERS "setpts settb setparams setsar setdar null trim"
+
 static const char *skip_labels(const char *text)
 {
     for (text += strspn(text, BLANKS); *text == '['; text += strspn(text, BLANKS)) {
@@ -59,12 +62,33 @@ bool hws_filter_has_suffix(const HwsFilter *filter, const char *suffixes)
     return mark && hws_in_list(suffixes, mark + 1, filter->name + filter->length - mark - 1);
 }
 
+/* Steps to the filter that gets this one's frames, if no label comes between them. */
+static bool step_along_chain(const char *graph, HwsFilter *filter)
+{
+    return filter->options[filter->options_length] == ',' && hws_graph_next(graph, filter) &&
+           !filter->label;
+}
+
 bool hws_chain_needs_cuda(const char *graph, HwsFilter filter)
 {
-    while (hws_filter_is(&filter, "fps setpts settb setparams setsar setdar null trim"))
-        if (filter.options[filter.options_length] != ',' || !hws_graph_next(graph, &filter) ||
-            filter.label)
+    while (hws_filter_is(&filter, PASSING_FILTERS " fps"))
+        if (!step_along_chain(graph, &filter))
             return false;
     return hws_filter_is(&filter, "hwdownload") ||
            (hws_filter_has_suffix(&filter, "cuda") && !hws_filter_is(&filter, "hwupload_cuda"));
+}
+
+bool hws_graph_downloads_at_once(const char *graph)
+{
+    HwsFilter filter = { 0 };
+    int rate_changes = 0; /* fps holds two frames */
+
+    if (!hws_graph_next(graph, &filter))
+        return false;
+    while (hws_filter_is(&filter, PASSING_FILTERS " fps scale_cuda")) {
+        rate_changes += hws_filter_is(&filter, "fps");
+        if (!step_along_chain(graph, &filter))
+            return false;
+    }
+    return rate_changes <= 1 && hws_filter_is(&filter, "hwdownload");
 }

@@ -31,4 +31,7 @@ bool hws_filter_has_suffix(const HwsFilter *filter, const char *suffixes);
  */
 bool hws_chain_needs_cuda(const char *graph, HwsFilter filter);
 
+/* Whether a graph starts with a chain that reaches hwdownload and holds at most two frames. */
+bool hws_graph_downloads_at_once(const char *graph);
+
 #endif

@@ -28,7 +28,7 @@ int hws_device_string_set(void *opaque, const char *key, const char *value, cons
 
 typedef struct Parse {
     HwsDeviceString *device;
-    int items;
+    int items, listed;
 } Parse;
 
 static void set_name(HwsDeviceString *device, const char *name)
@@ -40,6 +40,12 @@ static void set_name(HwsDeviceString *device, const char *name)
         device->odd_name = hws_options_set(&device->options, "device", name, HWS_IN_ANY, NULL) < 0;
 }
 
+static bool names_gpu(const char *text)
+{
+    HwsOptions options = { 0 };
+    return hws_options_set(&options, "device", text, HWS_IN_ANY, NULL) == 0;
+}
+
 static int take_item(void *opaque, const char *key, const char *value, const HwsLog *log)
 {
     Parse *parse = opaque;
@@ -47,6 +53,13 @@ static int take_item(void *opaque, const char *key, const char *value, const Hws
 
     if (!parse->items++ && !value && hws_option_find(key) < 0) {
         set_name(device, key);
+        return 0;
+    }
+    /* As in CUDA_VISIBLE_DEVICES. FFmpeg reads the first number and ignores the rest. */
+    if (!value && *device->name && names_gpu(key)) {
+        if (!parse->listed++)
+            hws_log(log, HWS_WARNING,
+                    "a device is one GPU, so only the first of the list is used: %s", device->name);
         return 0;
     }
     if (device->odd_name)

@@ -7,6 +7,9 @@
 
 #define KEY_MAX 32
 
+/* A copy of HWSLIM, if its warnings have been given. */
+#define ENV_CHECKED "HWSLIM_CHECKED"
+
 void hws_options_init(HwsOptions *options)
 {
     memset(options, 0, sizeof(*options));
@@ -46,11 +49,21 @@ int hws_option_find(const char *key)
     return -1;
 }
 
+static bool is_quote(char c)
+{
+    return c == '"' || c == '\'';
+}
+
 static int fail_unknown(const char *key, const HwsLog *log)
 {
     const char *nearest = NULL;
     int best = 1 + (int)strnlen(key, KEY_MAX) / 3;
 
+    if (is_quote(*key))
+        return hws_fail(
+            log, -EINVAL,
+            "unknown option %.64s: no shell has removed the quotes around the list. Leave them out",
+            key);
     for (int id = 0; id < HWS_OPTION_COUNT; id++) {
         const char *name = hws_option_table[id].name;
         int score = strlen(key) > 2 && strcasestr(name, key) ? 1 : distance(key, name);
@@ -71,11 +84,11 @@ const char *hws_option_range(int id, char text[128])
     int length = 0;
 
     if (option->type == HWS_TYPE_GPU)
-        return "an index, a UUID (GPU-...) or auto";
+        return "an index, a UUID (GPU-... or MIG-...) or auto";
     if (option->type == HWS_TYPE_PATH)
         return "a file name";
     if (option->type == HWS_TYPE_LABEL)
-        return "text of 1 to 127 bytes";
+        return "text of up to 127 bytes";
     if (option->unit == HWS_UNIT_BOOL)
         return option->names->name ? "0, 1 or auto" : "0 or 1";
     if (option->type == HWS_TYPE_NUMBER)
@@ -107,7 +120,7 @@ static bool set_number(int64_t *field, const HwsOption *option, const char *text
 
 static bool set_gpu(HwsOptions *options, const char *text)
 {
-    bool prefixed = !strncasecmp(text, "GPU-", 4);
+    bool slice = !strncasecmp(text, "MIG-", 4), prefixed = slice || !strncasecmp(text, "GPU-", 4);
     const char *uuid = prefixed ? text + 4 : text;
     size_t length = strlen(uuid);
     int64_t index;
@@ -118,7 +131,7 @@ static bool set_gpu(HwsOptions *options, const char *text)
         snprintf(options->device, sizeof(options->device), "%d", (int)index);
     } else if ((length == 36 || (prefixed && length && length < 36)) &&
                strspn(uuid, "0123456789abcdefABCDEF-") == length) {
-        snprintf(options->device, sizeof(options->device), "GPU-%s", uuid);
+        snprintf(options->device, sizeof(options->device), "%s-%s", slice ? "MIG" : "GPU", uuid);
         for (char *c = options->device + 4; *c; c++)
             *c = lower(*c);
     } else {
@@ -129,7 +142,7 @@ static bool set_gpu(HwsOptions *options, const char *text)
 
 static bool set_text(char *field, size_t size, const char *text)
 {
-    if (!*text || strlen(text) >= size)
+    if (strlen(text) >= size)
         return false;
     snprintf(field, size, "%s", text);
     return true;
@@ -141,12 +154,46 @@ static bool set_value(HwsOptions *options, int id, const char *text)
     case HWS_TYPE_GPU:
         return set_gpu(options, text);
     case HWS_TYPE_PATH:
-        return set_text(options->report, sizeof(options->report), text);
-    case HWS_TYPE_LABEL:
+        return *text && set_text(options->report, sizeof(options->report), text);
+    case HWS_TYPE_LABEL: /* may be empty, as "name=$CAMERA" can be, and then has its default */
         return set_text(options->name, sizeof(options->name), text);
     default:
         return set_number(&options->value[id], &hws_option_table[id], text);
     }
+}
+
+/* Where a text value goes on with another "key=", after something that is not a comma; or NULL. */
+static const char *find_swallowed_option(const char *value)
+{
+    for (const char *next = value; (next = strpbrk(next, ";:&| \t\n"));) {
+        char key[KEY_MAX];
+        size_t length = strcspn(++next, "=");
+
+        snprintf(key, sizeof(key), "%.*s", (int)HWS_MIN(length, KEY_MAX), next);
+        if (next[length] && hws_option_find(key) >= 0)
+            return next;
+    }
+    return NULL;
+}
+
+static void warn_of_mistakes(const HwsOptions *options, int id, const char *value,
+                             const HwsLog *log)
+{
+    const char *name = hws_option_table[id].name, *swallowed = find_swallowed_option(value);
+    bool is_size = id == HWS_OPT_MIN_FREE || id == HWS_OPT_MAX_MEMORY;
+
+    if (swallowed)
+        hws_log(log, HWS_WARNING,
+                "'%.64s' is taken as part of %s, not as an option. Put commas between options",
+                swallowed, name);
+    if (*value && (is_quote(*value) || is_quote(value[strlen(value) - 1])))
+        hws_log(log, HWS_WARNING,
+                "the quotes in %s=%.64s are taken as part of the value. Leave them out", name,
+                value);
+    if (is_size && options->value[id] > 0 && options->value[id] < HWS_MIB &&
+        !value[strspn(value, "0123456789. \t\r\n")])
+        hws_log(log, HWS_WARNING, "%s=%d is in bytes. Did you mean %s=%dMiB?", name,
+                (int)options->value[id], name, (int)options->value[id]);
 }
 
 int hws_options_set(HwsOptions *options, const char *key, const char *value, unsigned scope,
@@ -172,8 +219,12 @@ int hws_options_set(HwsOptions *options, const char *key, const char *value, uns
                         "primary_ctx=1 or current_ctx=1 on the device",
                         option->name);
     if (!set_value(options, id, value))
-        return hws_fail(log, -EINVAL, "%s cannot be '%.64s%s'. It takes %s", option->name, value,
-                        strlen(value) > 64 ? "..." : "", hws_option_range(id, range));
+        return hws_fail(log, -EINVAL, "%s cannot be '%.64s%s'. It takes %s%s", option->name, value,
+                        strlen(value) > 64 ? "..." : "", hws_option_range(id, range),
+                        is_quote(*value)               ? ", without quotes"
+                        : find_swallowed_option(value) ? ". Put commas between options"
+                                                       : "");
+    warn_of_mistakes(options, id, value, log);
     options->given |= 1U << id;
     return 0;
 }
@@ -203,11 +254,24 @@ static void write_with_source(void *opaque, HwsLevel level, const char *line)
 
 int hws_options_from_environment(HwsOptions *options, const HwsLog *log)
 {
-    const char *text = getenv(HWS_ENV_OPTIONS);
+    const char *text = getenv(HWS_ENV_OPTIONS), *checked = getenv(ENV_CHECKED);
     const HwsLog with_source = { write_with_source, (void *)&log };
 
     hws_options_init(options);
-    return text ? hws_options_parse(options, text, HWS_IN_ANY, &with_source) : 0;
+    if (!text || (checked && !strcmp(text, checked) &&
+                  hws_options_parse(options, text, HWS_IN_ANY, NULL) == 0))
+        return 0;
+    return hws_options_parse(options, text, HWS_IN_ANY, &with_source);
+}
+
+int hws_options_to_environment(const HwsOptions *options)
+{
+    char text[HWS_PAIRS_MAX + 1];
+    int ret = hws_options_serialize(options, text);
+
+    if (ret < 0 || !*text)
+        return ret;
+    return setenv(HWS_ENV_OPTIONS, text, 1) < 0 || setenv(ENV_CHECKED, text, 1) < 0 ? -ENOMEM : 0;
 }
 
 void hws_options_merge(HwsOptions *options, const HwsOptions *from)

@@ -81,8 +81,8 @@ extern const HwsOption hws_option_table[HWS_OPTION_COUNT];
 
 typedef struct HwsOptions {
     int64_t value[HWS_OPTION_COUNT];
-    char device[48];          /* "", an index, "auto", or "GPU-" and a lower-case UUID prefix */
-    char report[PATH_MAX];    /* "" for none */
+    char device[48];       /* "", an index, "auto", or "GPU-"/"MIG-" and a lower-case UUID prefix */
+    char report[PATH_MAX]; /* "" for none */
     char name[HWS_NAME_SIZE]; /* "" for the default */
     unsigned given;           /* a bit for each option that was set */
 } HwsOptions;
@@ -97,13 +97,19 @@ void hws_options_init(HwsOptions *options);
 /* The id of an option, or -1. Letter case, and '-' for '_', make no difference. */
 int hws_option_find(const char *key);
 
-/* These return 0 or -errno, having logged the cause. An option outside scope is an error. */
+/*
+ * These return 0 or -errno, having logged the cause. An option outside scope is an error. A valid
+ * value that was probably meant otherwise gets a warning.
+ */
 int hws_options_set(HwsOptions *options, const char *key, const char *value, unsigned scope,
                     const HwsLog *log);
 int hws_options_parse(HwsOptions *options, const char *text, unsigned scope, const HwsLog *log);
 
-/* The defaults, overlaid with HWSLIM. */
+/* The defaults, overlaid with HWSLIM. Warns only if hws_options_to_environment() did not set it. */
 int hws_options_from_environment(HwsOptions *options, const HwsLog *log);
+
+/* Set HWSLIM, for the programs that this process starts. Not thread-safe. Returns 0 or -errno. */
+int hws_options_to_environment(const HwsOptions *options);
 
 /* Copy the options that were given in from. */
 void hws_options_merge(HwsOptions *options, const HwsOptions *from);

@@ -3,7 +3,8 @@
 # The arguments that an ffmpeg gets, on one line.
 passed_on() {
     [ -e ffmpeg ] || cp "$STANDIN" ffmpeg
-    hwslim "${OPTIONS[@]}" ./ffmpeg "$@" | paste -sd ' '
+    LD_PRELOAD=$CHECK/differential/cpus.so TEST_CPUS=${TEST_CPUS:-8} \
+        hwslim "${OPTIONS[@]}" ./ffmpeg "$@" | paste -sd ' '
 }
 OPTIONS=()
 
@@ -31,7 +32,7 @@ test_help_version_and_options() {
 
 test_a_bad_option_stops_the_job_before_any_work() {
     for text in stack_sise=1 stack_size= stack_size=-1 stack_size=1x wait=99999999999999999999 \
-        report=/no/such/folder/r report=. sm_share=10; do
+        report=. sm_share=10; do
         exits 2 hwslim -o "$text" touch ran
         has err 'hwslim: '
     done
@@ -105,11 +106,11 @@ test_a_setuid_program_is_named() {
 
 test_cuda_inputs_without_a_fallback_get_few_threads() {
     equal "$(passed_on "${CUDA[@]}" -i a -vf 'fps=5, scale_cuda=8:8' b)" \
-        "${CUDA[*]} -threads:v 3 -i a -vf fps=5, scale_cuda=8:8 b"
-    equal "$(passed_on "${CUDA[@]}" -i a "${CUDA[@]}" -i b -map 1:v -filter:v hwdownload c -map 0:v d)" \
-        "${CUDA[*]} -i a ${CUDA[*]} -threads:v 3 -i b -map 1:v -filter:v hwdownload c -map 0:v d"
+        "${CUDA[*]} -threads:v 3 -extra_hw_frames 6 -i a -vf fps=5, scale_cuda=8:8 b"
+    equal "$(passed_on -i a "${CUDA[@]}" -i b -map 1:v -filter:v hwdownload c -map 0:v d)" \
+        "-i a ${CUDA[*]} -threads:v 3 -extra_hw_frames 6 -i b -map 1:v -filter:v hwdownload c -map 0:v d"
     equal "$(passed_on -i a "${CUDA[@]}" -i b -filter_complex '[0:v]null[x];[1:v]yadif_cuda[y]' c)" \
-        "-i a ${CUDA[*]} -threads:v 3 -i b -filter_complex [0:v]null[x];[1:v]yadif_cuda[y] c"
+        "-i a ${CUDA[*]} -threads:v 3 -extra_hw_frames 6 -i b -filter_complex [0:v]null[x];[1:v]yadif_cuda[y] c"
 }
 
 # The count that a CUDA input with these options gets.
@@ -121,16 +122,22 @@ test_inputs_in_real_time_get_one_thread() {
     equal "$(threads_given -re -i a) $(threads_given -readrate 1.5 -i a) $(threads_given -i rtsp://a)" '1 1 1'
     equal "$(threads_given -readrate 0 -i a) $(threads_given -i rtsp) $(threads_given -i http://a)" '3 3 3'
     equal "$(passed_on -re "${CUDA[@]}" -i a "${CUDA[@]}" -i b -map 0 -map 1 -vf hwdownload c)" \
-        "-re ${CUDA[*]} -threads:v 1 -i a ${CUDA[*]} -threads:v 3 -i b -map 0 -map 1 -vf hwdownload c"
+        "-re ${CUDA[*]} -threads:v 1 -extra_hw_frames 9 -i a ${CUDA[*]} -threads:v 3 -extra_hw_frames 6 -i b -map 0 -map 1 -vf hwdownload c"
 }
 
-test_nvenc_gets_the_surfaces_of_the_lost_threads_back() {
-    local cpus tail=(-i a -vf scale_cuda=8:8 -c:v h264_nvenc b)
-    cpus=$(env -u OMP_NUM_THREADS nproc)
-    [ "$cpus" -gt 1 ] || skip "with one CPU, FFmpeg has no threads to lose"
-    equal "$(passed_on -re "${CUDA[@]}" "${tail[@]}")" \
-        "-re ${CUDA[*]} -threads:v 1 -extra_hw_frames $((cpus < 8 ? cpus : 8)) ${tail[*]}"
-    unchanged -extra_hw_frames 4 "${CUDA[@]}" "${tail[@]}"
+# What is added to a CUDA input with these options.
+added() {
+    passed_on "$@" "${CUDA[@]}" -i a -vf scale_cuda=8:8 -c:v h264_nvenc b | sed 's/.*_format cuda *//; s/ *-i a.*//'
+}
+
+test_the_surfaces_of_the_lost_threads_are_given_back() {
+    equal "$(TEST_CPUS=1 added -re)$(TEST_CPUS=1 added)$(TEST_CPUS=2 added)" ''
+    equal "$(TEST_CPUS=2 added -re)" '-threads:v 1 -extra_hw_frames 3'
+    equal "$(TEST_CPUS=15 added -re)" '-threads:v 1 -extra_hw_frames 16'
+    equal "$(TEST_CPUS=64 added)" '-threads:v 3 -extra_hw_frames 13'
+    equal "$(TEST_CPUS=2 added -cpucount 12)" '-threads:v 3 -extra_hw_frames 10'
+    equal "$(added -extra_hw_frames 4)" '-threads:v 3 -extra_hw_frames 10'
+    equal "$(added -display_hflip)" '-threads:v 3 -extra_hw_frames 6'
 }
 
 test_other_commands_keep_their_threads() {
@@ -142,6 +149,11 @@ test_other_commands_keep_their_threads() {
     unchanged -hwaccel:v:1 cuda -hwaccel_output_format cuda -i a -vf scale_cuda=8:8 b
     unchanged "${CUDA[@]}" -i a -/vf file -vf scale_cuda=8:8 b
     unchanged -future_switch -re "${CUDA[@]}" -i a -vf scale_cuda=8:8 b
+    unchanged "${CUDA[@]}" -i a "${CUDA[@]}" -i b -map 1:v -vf hwdownload c -map 0:v d
+    unchanged "${CUDA[@]}" -c:v h264_cuvid -i a -vf scale_cuda=8:8 -c:v h264_nvenc b
+    unchanged -threads 8 -autorotate 0 "${CUDA[@]}" -i a -vf scale_cuda=8:8 b
+    unchanged -flags low_delay "${CUDA[@]}" -i a -vf scale_cuda=8:8 b
+    unchanged -extra_hw_frames '2*4' "${CUDA[@]}" -i a -vf scale_cuda=8:8 b
     unchanged -hwaccel vaapi -hwaccel_device /dev/dri/x,y=z -i a b
     exits 0 hwslim -v ./ffmpeg -threads 2 "${CUDA[@]}" -i a b
     has err '-threads 1 before its -i would save'
@@ -171,4 +183,73 @@ test_without_a_shared_libavutil_device_options_are_refused() {
     has err 'primary_ctx=1'
     exits 1 hwslim sh -c './ffmpeg ffmpeg -init_hw_device cuda=g,share=0'
     has err 'hwslim -o share=0 ffmpeg'
+}
+
+# warns_once TEXT COMMAND...: it succeeds, and TEXT is in its only message.
+warns_once() {
+    local text=$1
+    shift
+    exits 0 "$@"
+    has err "$text"
+    equal "$(grep -c '^hwslim: ' err)" 1
+}
+
+JOB=("${FF[@]}" -hwaccel cuda -i "$CLIP" -frames:v 1 -f null -)
+
+test_a_value_that_was_probably_meant_otherwise_gets_one_warning() {
+    warns_once "'min_free=1GiB' is taken as part of report" hwslim -o 'report=r.json;min_free=1GiB' "${JOB[@]}"
+    [ -s 'r.json;min_free=1GiB' ]
+    HWSLIM='report="r.json"' warns_once 'the quotes in report="r.json"' hwslim "${JOB[@]}"
+    warns_once 'Did you mean min_free=600MiB?' hwslim -o min_free=600 "$HWSLIM_BIN" "${JOB[@]}"
+    warns_once 'Did you mean max_memory=512MiB?' hwslim -o max_memory=512 true
+    warns_once 'Did you mean min_free=600MiB?' hwslim "${FF[@]}" -hwaccel_device 0,min_free=600 "${JOB[@]:4}"
+    # The launcher has not seen this one.
+    warns_once 'Did you mean min_free=7MiB?' hwslim -o wait=1 env HWSLIM=min_free=7 "${JOB[@]}"
+}
+
+test_decode_threads_that_cannot_apply_is_named() {
+    warns_once 'not to one that nice starts' hwslim -o decode_threads=1 nice "${JOB[@]}"
+    cp "$STANDIN" ffmpeg
+    warns_once 'has its own -threads 2' hwslim -o decode_threads=1 ./ffmpeg -threads 2 "${CUDA[@]}" -i a b
+    warns_once 'have no threads' hwslim -o decode_threads=1 ./ffmpeg -c:v h264_cuvid "${CUDA[@]}" -i a b
+    lacks out -threads
+    exits 0 hwslim -o decode_threads=keep nice true
+    lacks err hwslim
+}
+
+test_a_list_of_gpus_means_the_first_as_in_stock() {
+    local job=(-hwaccel cuda -hwaccel_device '0,1' -i "$CLIP" -f framemd5 -)
+    "${FF[@]}" "${job[@]}" >expected
+    warns_once 'only the first of the list is used: 0' hwslim "${FF[@]}" "${job[@]}"
+    cmp out expected
+    cp "$STANDIN" ffmpeg
+    warns_once 'only the first of the list is used: 0' hwslim ./ffmpeg "${job[@]}"
+}
+
+test_a_missing_report_folder_does_not_stop_the_job() {
+    exits 0 hwslim -o report=missing/r.json "${FF[@]}" -hwaccel cuda -i "$CLIP" -f framemd5 -
+    has err 'missing/r.json: No such file or directory. The job runs anyway'
+    equal "$(grep -c '^0,' out)" 30
+}
+
+# ffmpeg's help does not show reliably which options take a value, but its debug log does. It splits
+# the whole command before it acts on any of it, and gives up at the unknown option at the end.
+test_every_option_of_this_ffmpeg_is_read_as_it_reads_it() {
+    local name value names words=()
+    names=$("$FFMPEG" -hide_banner -h long | sed -n 's/^-\([-?A-Za-z_0-9]*\).*/\1/p' | sort -u)
+    [ "$(wc -l <<<"$names")" -gt 150 ]
+    while read -r name; do
+        words+=("-$name" 48)
+    done <<<"$names"
+    exits nonzero "$FFMPEG" -v debug "${words[@]}" -no_such_option
+    mv err split
+    cp "$STANDIN" ffmpeg
+    while read -r name; do
+        value=()
+        has split "Reading option '-$name' ... matched as"
+        ! grep -F "Reading option '-$name' " split | grep -q "with argument '48'" || value=(1)
+        # A misread option swallows -hwaccel, or its value ends the input's options like an output.
+        exits 0 hwslim -v ./ffmpeg -threads 8 "-$name" "${value[@]}" "${CUDA[@]}" -i a b
+        grep -q 'input 0 keeps its own thread count' err || fail "-$name ${value[*]} is misread"
+    done <<<"$names"
 }

@@ -108,9 +108,26 @@ TEST(named_gpus_are_counted_once_each)
     EQUAL(command_of("-hwaccel vaapi -hwaccel_device 1 -i a out")->gpus_named, 0);
 }
 
+TEST(spares_are_idle_only_where_nothing_can_collect_frames)
+{
+    static const char *const holding[] = {
+        CU "-i a -vf scale_cuda=2:2 out",
+        CU "-i a -vf yadif_cuda,hwdownload out",
+        CU "-i a -vf fps=5,fps=4,hwdownload out",
+        CU "-i a -vf hwdownload one -vf hwdownload two",
+        CU "-i a -vf hwdownload -map 0:0 -map 0:0 out",
+        CU "-i a -vf hwdownload -lavfi [0:v]thumbnail_cuda out",
+        CU "-hwaccel_flags +unsafe_output -i a -vf hwdownload out",
+    };
+
+    CHECK(command_of(CU "-i a -vf fps=5,scale_cuda=2:2,hwdownload,reverse out")->downloads_at_once);
+    for (int i = 0; i < HWS_COUNT(holding); i++)
+        CHECK(!command_of(holding[i])->downloads_at_once);
+}
+
 TEST(queries_and_progress_are_recognised)
 {
-    CHECK(command_of("")->is_query && command_of("-hide_banner -hwaccels")->is_query);
+    CHECK(command_of("")->is_query && command_of("-hwaccels -v quiet")->is_query);
     CHECK(command_of("-h")->is_query && command_of("--help encoder=h264_nvenc")->is_query);
     CHECK(!command_of("-i a")->is_query && !command_of("-lavfi testsrc out")->is_query);
     CHECK(!command_of("-init_hw_device cuda -version")->is_query);
@@ -131,6 +148,8 @@ TEST(what_needs_its_own_context_is_named)
         { "-init_hw_device cuda=c@v -i a out", "derives" },
         { "-init_hw_device cuda=c:0,primary_ctx=1 -i a out", "primary_ctx" },
         { "-hwaccel_device 0,current_ctx=1 " CU "-i a out", "current_ctx" },
+        { "-init_hw_device cuda:0,share=0 -i a out", "share=0" },
+        { "-init_hw_device cuda:0,stack_size=64 -init_hw_device cuda:0 -i a out", "limits" },
         { "-i a -/vf graph.txt out", "file" },
         { "-i a -filter_script:v graph.txt out", "file" },
         { "-i a -vf scale_'npp' out", "not understood" },

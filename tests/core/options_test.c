@@ -72,6 +72,46 @@ TEST(bad_values_name_the_option_and_its_range)
     EQUAL(parse("report="), -EINVAL);
 }
 
+TEST(caps_names_servers_and_slices_are_read_as_typed)
+{
+    char name[HWS_NAME_SIZE + 8] = "name=";
+
+    EQUAL(value_of("server=True", HWS_OPT_SERVER), 1);
+    EQUAL(value_of("server=yes", HWS_OPT_SERVER), 1);
+    EQUAL(value_of("server=off", HWS_OPT_SERVER), 0);
+    EQUAL(value_of("server= AUTO\r\n", HWS_OPT_SERVER), HWS_AUTO);
+    EQUAL(value_of("max_memory=512MiB", HWS_OPT_MAX_MEMORY), 536870912);
+    EQUAL(value_of("max_memory=1G,max_memory=None", HWS_OPT_MAX_MEMORY), 0);
+    OK(parse("name= Front door\\, left=1 ,device=mig-A011"));
+    CHECK(!strcmp(options.name, "Front door, left=1") && !strcmp(options.device, "MIG-a011"));
+    CHECK(!test_said(" "));
+    OK(parse("name=a,name="));
+    CHECK(!*options.name);
+    EQUAL(parse("server=2"), -EINVAL);
+    SAID("It takes 0, 1 or auto");
+    memset(name + 5, 'x', HWS_NAME_SIZE);
+    EQUAL(parse(name), -EINVAL);
+    SAID("127 bytes");
+}
+
+TEST(likely_mistakes_are_named)
+{
+    OK(parse("name=door wait=5"));
+    SAID("'wait=5' is taken as part of name");
+    OK(parse("report='r.json'"));
+    SAID("the quotes in report='r.json'");
+    OK(parse("max_memory=512"));
+    SAID("Did you mean max_memory=512MiB?");
+    OK(parse("min_free=0,min_free=600KiB,max_memory=600000000,stack_size=600,report=a;b=c.json"));
+    CHECK(!test_said(" "));
+    EQUAL(parse("min_free=\"1GiB\""), -EINVAL);
+    SAID("without quotes");
+    EQUAL(parse("\"min_free=1GiB\""), -EINVAL);
+    SAID("quotes around the list");
+    EQUAL(parse("min_free=1GiB;wait=5"), -EINVAL);
+    SAID("Put commas between options");
+}
+
 TEST(a_typo_gets_the_nearest_key)
 {
     EQUAL(parse("stak_size=1"), -EINVAL);

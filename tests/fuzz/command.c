@@ -1,7 +1,6 @@
 /* The input is an ffmpeg command, with a NUL or a space after each argument. */
-#include "core/command/command.h"
+#include "core/command/threads.h"
 #include "tests/fuzz/fuzz.h"
-#include "tools/launcher/launcher.h"
 
 /* Every argument is still there, in order, and all that is new is our two options before a -i. */
 static void require_only_threads_added(char **before, char **after)
@@ -24,6 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char name[HWS_NAME_SIZE];
     HwsCommand command;
     HwsOptions options;
+    HwsSpares spares;
     int argc = 1;
 
     REQUIRE(argv);
@@ -42,7 +42,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     hws_options_init(&options);
     for (int i = 0; i < HWS_COUNT(counts); i++) {
         options.value[HWS_OPT_DECODE_THREADS] = counts[i];
-        result = apply_decode_threads(&command, &options);
+        REQUIRE((hws_command_add_threads(&command, &options, &result, &spares, NULL) < 0) ==
+                !result);
         REQUIRE(result || counts[i] > 0);
         if (result)
             require_only_threads_added(argv, result);

@@ -43,6 +43,7 @@ static inline void require_round_trip(const HwsOptions *options)
     REQUIRE(again.given == options->given);
     REQUIRE(!memcmp(again.value, options->value, sizeof(again.value)));
     REQUIRE(!strcmp(again.device, options->device) && !strcmp(again.report, options->report));
+    REQUIRE(!strcmp(again.name, options->name));
 }
 
 #endif

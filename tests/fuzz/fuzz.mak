@@ -2,7 +2,7 @@
 FUZZERS = $(addprefix $(O)/fuzz/,$(call names,tests/fuzz))
 FUZZ_FLAGS = -seed=1 -runs=100000
 
-$(FUZZERS): $(O)/fuzz/%: $(O)/obj/tests/fuzz/%.o $(O)/obj/tools/launcher/threads.o $(CORE)
+$(FUZZERS): $(O)/fuzz/%: $(O)/obj/tests/fuzz/%.o $(CORE)
 	$(call link_program,-fsanitize=fuzzer -ldl)
 
 fuzz: $(FUZZERS)

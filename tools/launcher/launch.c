@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/command/command.h"
+#include "core/command/threads.h"
 #include "core/instance/mps.h"
 #include "tools/launcher/launcher.h"
 #include "tools/program.h"
@@ -61,7 +61,10 @@ static int add_preload(void)
     return insert_into("LD_PRELOAD", skip, name);
 }
 
-/* Makes the path absolute, as the program may change its folder, and tries it now, not at exit. */
+/*
+ * Makes the path absolute, as the program may change its folder, and says now if it cannot be
+ * written. That must not stop a recording, and the folder may be there by the time the job ends.
+ */
 static int prepare_report(HwsOptions *options)
 {
     char *path = options->report, folder[PATH_MAX], absolute[2 * PATH_MAX];
@@ -75,12 +78,13 @@ static int prepare_report(HwsOptions *options)
     snprintf(folder, sizeof(folder), "%.*s.", (int)(hws_basename(path) - path), path);
 
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        errno = EISDIR;
-    else if (access(path, W_OK) == 0 || strchr(folder, '%') ||
-             (errno == ENOENT && access(folder, W_OK) == 0))
-        return 0;
-    return hws_fail(&hws_stderr, -EINVAL, "report cannot be written to %s: %s", path,
-                    strerror(errno));
+        return hws_fail(&hws_stderr, -EINVAL, "report needs a file's name, and %s is a folder",
+                        path);
+    if (access(path, W_OK) < 0 && !strchr(folder, '%') &&
+        (errno != ENOENT || access(folder, W_OK) < 0))
+        hws_log(&hws_stderr, HWS_WARNING, "report cannot be written to %s: %s. The job runs anyway",
+                path, strerror(errno));
+    return 0;
 }
 
 static void apply_connections(const HwsOptions *options)
@@ -136,34 +140,9 @@ static int execute(const char *path, char **argv)
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-/* The command to run in place of argv, to be freed; NULL, having said why, if it is refused. */
-static char **prepare_command(char **argv, const HwsOptions *options, bool shared_libavutil)
-{
-    char **result = NULL;
-    HwsCommand command;
-
-    if (hws_command_read(&command, argv) < 0)
-        hws_log(&hws_stderr, HWS_ERROR, "out of host memory");
-    else if (hws_command_check_devices(&command, shared_libavutil, &hws_stderr) >= 0)
-        result = apply_decode_threads(&command, options);
-    hws_command_free(&command);
-    return result;
-}
-
-static int check_devices(char **argv)
-{
-    HwsCommand command;
-    int ret = hws_command_read(&command, argv);
-
-    if (ret < 0)
-        return hws_fail(&hws_stderr, ret, "out of host memory");
-    ret = hws_command_check_devices(&command, false, &hws_stderr);
-    hws_command_free(&command);
-    return ret;
-}
-
-static int launch_without_plugin(const char *path, char **argv, const HwsOptions *options,
-                                 const char *obstacle)
+/* command is NULL, here and below, unless the program is ffmpeg. */
+static int launch_without_plugin(const char *path, char **argv, const HwsCommand *command,
+                                 const HwsOptions *options, const char *obstacle)
 {
     if (options->given) {
         hws_log(&hws_stderr, HWS_ERROR,
@@ -172,16 +151,15 @@ static int launch_without_plugin(const char *path, char **argv, const HwsOptions
                 path, obstacle);
         return EXIT_USAGE;
     }
-    if (hws_command_is_ffmpeg(path) && check_devices(argv) < 0)
+    if (command && hws_command_check_devices(command, false, &hws_stderr) < 0)
         return EXIT_USAGE;
     hws_log(&hws_stderr, HWS_WARNING, "%s %s, so it cannot take the plugin and runs as it is", path,
             obstacle);
     return execute(path, argv);
 }
 
-static int prepare_environment(const HwsOptions *options, bool is_ffmpeg)
+static int prepare_environment(const HwsOptions *options, bool is_ffmpeg, const HwsSpares *spares)
 {
-    char text[HWS_PAIRS_MAX + 1];
     int ret = 0;
 
     /* Each ffmpeg takes its own place as it starts, whoever starts it. */
@@ -189,19 +167,72 @@ static int prepare_environment(const HwsOptions *options, bool is_ffmpeg)
         ret = is_ffmpeg ? hws_mps_check(&hws_stderr) : hws_mps_join(options, &hws_stderr);
     if (ret < 0 || (ret = add_preload()) < 0)
         return ret;
-    if (hws_options_serialize(options, text) < 0 || (*text && setenv(HWS_ENV_OPTIONS, text, 1) < 0))
+    if (hws_options_to_environment(options) < 0 || hws_spares_to_environment(spares) < 0)
         return hws_fail(&hws_stderr, -E2BIG, "the options do not fit into the environment");
     apply_connections(options);
     return 0;
 }
 
+static int launch_ffmpeg(const char *path, const HwsCommand *command, const HwsOptions *options,
+                         bool shared_libavutil)
+{
+    HwsSpares spares;
+    char **argv;
+    int status;
+
+    if (hws_command_check_devices(command, shared_libavutil, &hws_stderr) < 0 ||
+        hws_command_add_threads(command, options, &argv, &spares, &hws_stderr) < 0)
+        return EXIT_USAGE;
+    if (!shared_libavutil) {
+        hws_command_warn_devices(command, &hws_stderr);
+        rename_cuda_slim(argv);
+    }
+    status = prepare_environment(options, true, &spares) < 0 ? EXIT_FAILURE : execute(path, argv);
+    free(argv);
+    return status;
+}
+
+static int launch_other(const char *path, char **argv, const HwsOptions *options)
+{
+    int64_t threads = options->value[HWS_OPT_DECODE_THREADS];
+
+    if (hws_options_given(options, HWS_OPT_DECODE_THREADS) && threads != HWS_KEEP &&
+        !hws_starts_with(hws_basename(path), "hwslim") && !program_is_wrapper(path))
+        hws_log(
+            &hws_stderr, HWS_WARNING,
+            "decode_threads applies to libhwslim's decoders and to an ffmpeg that hwslim starts "
+            "itself, not to one that %s starts. Put hwslim right before ffmpeg, or use 'hwslim "
+            "wrap'",
+            hws_basename(path));
+    if (prepare_environment(options, false, &(HwsSpares){ 0 }) < 0)
+        return EXIT_FAILURE;
+    return execute(path, argv);
+}
+
+static int launch_program(const char *path, char **argv, Program program, const HwsCommand *command,
+                          HwsOptions *options)
+{
+    const char *obstacle = program_obstacle(program);
+
+    if (check_effect(options, command) < 0 ||
+        (!(command && command->is_query) && prepare_report(options) < 0))
+        return EXIT_USAGE;
+    /* A static server or shell still hands the environment to the ffmpeg that it starts. */
+    if (obstacle && (command || program.linkage != LINKAGE_STATIC))
+        return launch_without_plugin(path, argv, command, options, obstacle);
+    if (obstacle)
+        hws_log(&hws_stderr, HWS_WARNING,
+                "%s %s, so the plugin reaches only programs that it starts", path, obstacle);
+    return command ? launch_ffmpeg(path, command, options, program.shared_libavutil)
+                   : launch_other(path, argv, options);
+}
+
 int launch(char **argv, HwsOptions *options)
 {
-    char path[PATH_MAX], **command = argv;
-    const char *obstacle;
+    char path[PATH_MAX];
+    HwsCommand command;
     Program program;
-    bool is_ffmpeg;
-    int ret = program_find(path, argv[0]);
+    int status, ret = program_find(path, argv[0]);
 
     if (ret < 0) {
         hws_log(&hws_stderr, HWS_ERROR, "cannot run %s: %s", argv[0],
@@ -209,25 +240,11 @@ int launch(char **argv, HwsOptions *options)
         return ret == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     }
     program = program_inspect(path);
-    is_ffmpeg = program.linkage != LINKAGE_OTHER && hws_command_is_ffmpeg(path);
-    if (check_effect(options, is_ffmpeg) < 0 || prepare_report(options) < 0)
-        return EXIT_USAGE;
-
-    if ((obstacle = program_obstacle(program))) {
-        /* A static server or shell still hands the environment to the ffmpeg that it starts. */
-        if (is_ffmpeg || program.linkage != LINKAGE_STATIC)
-            return launch_without_plugin(path, argv, options, obstacle);
-        hws_log(&hws_stderr, HWS_WARNING,
-                "%s %s, so the plugin reaches only programs that it starts", path, obstacle);
-    }
-    if (is_ffmpeg) {
-        if (!(command = prepare_command(argv, options, program.shared_libavutil)))
-            return EXIT_USAGE;
-        if (!program.shared_libavutil)
-            rename_cuda_slim(command);
-    }
-    ret = prepare_environment(options, is_ffmpeg) < 0 ? EXIT_FAILURE : execute(path, command);
-    if (command != argv)
-        free(command);
-    return ret;
+    if (program.linkage == LINKAGE_OTHER || !hws_command_is_ffmpeg(path))
+        return launch_program(path, argv, program, NULL, options);
+    if (hws_command_read(&command, argv) < 0)
+        return hws_fail(&hws_stderr, EXIT_FAILURE, "out of host memory");
+    status = launch_program(path, argv, program, &command, options);
+    hws_command_free(&command);
+    return status;
 }

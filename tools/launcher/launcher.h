@@ -2,7 +2,7 @@
 #ifndef TOOLS_LAUNCHER_LAUNCHER_H
 #define TOOLS_LAUNCHER_LAUNCHER_H
 
-#include "core/command/command.h"
+#include "core/options/options.h"
 #include "tools/program.h"
 
 /* Refuse options that are well formed but can do nothing for a program. Returns 0 or -errno. */
@@ -10,12 +10,6 @@ int check_effect(const HwsOptions *options, bool is_ffmpeg);
 
 /* Become the program in argv, with the plugin loaded. Returns only an exit status. */
 int launch(char **argv, HwsOptions *options);
-
-/*
- * A copy of an ffmpeg command with decode_threads applied, or NULL if memory ran out or, having
- * said why, a count that was asked for cannot be applied. Free the array, but not the strings.
- */
-char **apply_decode_threads(const HwsCommand *command, const HwsOptions *options);
 
 int doctor_main(int argc, char **argv, const HwsOptions *options);
 int mps_main(int argc, char **argv, const HwsOptions *options);
