@@ -1,6 +1,6 @@
 /*
  * Another user's files in the runtime folder, from the reader to each output format. The input is
- * a byte of flags, then the contents of a job file and of a failure log.
+ * a byte of flags, then the contents of a job file or of a failure log.
  */
 #include <fcntl.h>
 #include <locale.h>
@@ -11,9 +11,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "tools/launcher/status.h"
 
-enum { SEAL = 1, LOCK = 2, BY_KIND = 4, REPEAT = 8 };
-
-#define MAX_RECORDS 4
+enum { SEAL = 1, LOCK = 2, BY_KIND = 4, REPEAT = 8, LOG = 16, TWICE = 32 };
 
 static char folder_name[] = "/tmp/hwslim-fuzz.XXXXXX";
 static int folder, job_file, log_file;
@@ -40,14 +38,15 @@ static int fill_file(int fd, const uint8_t *data, size_t size, size_t record_siz
                      const char *magic, int flags)
 {
     union {
-        HwsJobRecord jobs[MAX_RECORDS];
+        HwsJobRecord jobs[2];
         HwsFailureLog log;
     } contents = { 0 };
     uint8_t *bytes = (uint8_t *)&contents;
-    size_t length = flags & REPEAT && size ? sizeof(contents) : HWS_MIN(size, sizeof(contents));
+    size_t room = flags & TWICE ? HWS_MIN(2 * record_size, sizeof(contents)) : record_size;
+    size_t length = flags & REPEAT && size ? room : HWS_MIN(size, room);
 
-    for (size_t i = 0; i < length; i++)
-        bytes[i] = data[i % size];
+    for (size_t at = 0; at < length; at += size)
+        memcpy(bytes + at, data, HWS_MIN(size, length - at));
     if (flags & SEAL)
         length = (length + record_size - 1) / record_size * record_size;
     for (size_t at = 0; at < length; at += record_size) {
@@ -63,13 +62,18 @@ static int fill_file(int fd, const uint8_t *data, size_t size, size_t record_siz
     return length / record_size;
 }
 
+/* These checks give the fuzzer nothing to explore, and are much faster without its counters. */
+#define CHECKER __attribute__((no_sanitize("coverage", "address", "undefined")))
+
 /* Judged by libc's decoder and not by ours. */
-static void require_text(const char *text)
+CHECKER static void require_text(const char *text)
 {
     mbstate_t state = { 0 };
     wchar_t c;
 
-    for (size_t length; (length = mbrtowc(&c, text, 4, &state)); text += length) {
+    for (size_t length; *text; text += length) {
+        c = (unsigned char)*text;
+        length = c < 0x80 ? 1 : mbrtowc(&c, text, 4, &state);
         REQUIRE(length <= 4 && c <= 0x10ffff);
         REQUIRE(c == '\n' || (c >= ' ' && c < 0x7f) || c >= 0xa0);
         REQUIRE((c < 0x2028 || c > 0x202e) && (c < 0x2066 || c > 0x2069));
@@ -77,7 +81,7 @@ static void require_text(const char *text)
 }
 
 /* Every line closes its quotes, so no name has got out of its string. */
-static void require_closed_quotes(const char *text)
+CHECKER static void require_closed_quotes(const char *text)
 {
     for (bool quoted = false; *text; text++) {
         if (*text == '\\')
@@ -88,7 +92,7 @@ static void require_closed_quotes(const char *text)
     }
 }
 
-static void require_distinct_series(char *text)
+CHECKER static void require_distinct_series(char *text)
 {
     for (char *line = text, *end; (end = strchr(line, '\n')); line = end + 1) {
         const char *value = memrchr(line, ' ', end - line);
@@ -133,8 +137,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     if (!folder)
         make_folder();
-    records = fill_file(job_file, data + 1, size - 1, sizeof(HwsJobRecord), HWS_JOB_MAGIC, flags);
-    fill_file(log_file, data + 1, size - 1, sizeof(HwsFailureLog), HWS_FAILURES_MAGIC, flags);
+    records = fill_file(job_file, data + 1, flags & LOG ? 0 : size - 1, sizeof(HwsJobRecord),
+                        HWS_JOB_MAGIC, flags);
+    fill_file(log_file, data + 1, flags & LOG ? size - 1 : 0, sizeof(HwsFailureLog),
+              HWS_FAILURES_MAGIC, flags);
     REQUIRE(fcntl(job_file, F_OFD_SETLK, &lock) == 0);
 
     REQUIRE(hws_snapshot_take(&view.snapshot) == 0);

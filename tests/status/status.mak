@@ -9,5 +9,9 @@ $(O)/bench/status: $(SRC)/bench/status $(CHECK)/helpers/fake_jobs
 $(O)/fuzz/status: $(patsubst %,$(O)/obj/tools/launcher/status_%.o,table json prometheus)
 $(O)/fuzz/status: inputs = $(filter %.o,$^) $(filter %.a,$^)
 
-tests: $(CHECK)/helpers/fake_jobs
+# Some recipes are run as they stand in the manual.
+$(CHECK)/recipes.md: $(SRC)/doc/recipes.md
+	$(Q)install -D -m 644 $< $@
+
+tests: $(CHECK)/helpers/fake_jobs $(CHECK)/recipes.md
 benchmarks: $(O)/bench/status
