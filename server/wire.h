@@ -44,7 +44,7 @@ typedef struct HwsRecord {
 } HwsRecord;
 
 typedef struct HwsReplyHead {
-    int32_t result; /* the driver's, or HWS_ENDED followed by the cause as a string */
+    int32_t result; /* the handler's */
     uint32_t unused;
 } HwsReplyHead;
 

@@ -72,7 +72,6 @@
     X(cuModuleLoadData, "", REQUIRED, (CUmodule *, const void *))                                  \
     X(cuModuleUnload, "", REQUIRED, (CUmodule))                                                    \
     X(cuModuleGetFunction, "", REQUIRED, (CUfunction *, CUmodule, const char *))                   \
-    X(cuModuleGetGlobal, "", OPTIONAL, (CUdeviceptr *, size_t *, CUmodule, const char *))          \
     X(cuLinkCreate, "", OPTIONAL, (unsigned, CUjit_option *, void **, CUlinkState *))              \
     X(cuLinkAddData, "", OPTIONAL,                                                                 \
       (CUlinkState, int, void *, size_t, const char *, unsigned, CUjit_option *, void **))         \

@@ -50,7 +50,7 @@ CUstream *hws_job_stream(HwsJob *job);
 
 /*
  * After the driver has run out of memory or sessions: wait until what dead jobs held is free.
- * True if there was any, so that another try may succeed.
+ * True if one more try is worth making. Not for use inside a slow call.
  */
 bool hws_job_await_room(HwsJob *job);
 

@@ -28,7 +28,13 @@ static _Thread_local int depth;
 
 Context *sim_current(void)
 {
-    return depth && started_by == getpid() ? sim_get(CONTEXT, stack[depth - 1]) : NULL;
+    Context *context = depth && started_by == getpid() ? sim_get(CONTEXT, stack[depth - 1]) : NULL;
+    const char *trigger = getenv("HWSIM_FAULT");
+
+    /* The first context to be used once that file exists faults, and takes the file away. */
+    if (context && !context->faulted && trigger && unlink(trigger) == 0)
+        context->faulted = true;
+    return context;
 }
 
 EXPORT int cuInit(unsigned flags)
@@ -42,7 +48,8 @@ EXPORT int cuInit(unsigned flags)
         visible[device_count++] = gpu;
     for (; list && device_count < MAX_GPUS;
          list = strchr(list, ',') ? strchr(list, ',') + 1 : NULL) {
-        int gpu = list[hws_starts_with(list, "GPU-a") ? 5 : 0] - '0';
+        bool by_uuid = hws_starts_with(list, "GPU-a") || hws_starts_with(list, "MIG-a");
+        int gpu = list[by_uuid ? 5 : 0] - '0';
 
         if (gpu < 0 || gpu >= sim_gpu_count())
             break;
@@ -137,6 +144,7 @@ EXPORT int cuDeviceGetAttribute(int *value, int attribute, CUdevice device)
     const int values[] = {
         [CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT] = PITCH_ALIGNMENT,
         [CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT] = MULTIPROCESSORS,
+        [18] = (int)sim_setting("HWSIM_INTEGRATED", 0),
         [39] = THREADS_PER_MULTIPROCESSOR,
         [CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT] = 32,
         [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = capability / 10,

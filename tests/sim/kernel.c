@@ -58,6 +58,50 @@ EXPORT int cuModuleUnload(CUmodule handle)
     return injected;
 }
 
+/* The linker joins texts, and its "cubin" is the result. */
+EXPORT int cuLinkCreate(unsigned count, void *options, void **values, CUlinkState *handle)
+{
+    Module *linker;
+    ENTER();
+    NEED_CONTEXT(context);
+    linker = sim_new(MODULE, sizeof(*linker), context);
+    linker->ptx = strdup("");
+    linker->object.finish = finish_module;
+    *handle = (CUlinkState)linker;
+    return 0;
+}
+
+EXPORT int cuLinkAddData(CUlinkState handle, int type, void *data, size_t size, const char *name,
+                         unsigned count, void *options, void **values)
+{
+    char *joined;
+    ENTER();
+    NEED(Module, linker, MODULE, handle);
+    if (type != CU_JIT_INPUT_PTX ||
+        asprintf(&joined, "%s%.*s\n", linker->ptx, (int)size, (char *)data) < 0)
+        return INVALID_VALUE;
+    free(linker->ptx);
+    linker->ptx = joined;
+    return 0;
+}
+
+EXPORT int cuLinkComplete(CUlinkState handle, void **cubin, size_t *size)
+{
+    ENTER();
+    NEED(Module, linker, MODULE, handle);
+    *cubin = linker->ptx;
+    *size = strlen(linker->ptx) + 1;
+    return 0;
+}
+
+EXPORT int cuLinkDestroy(CUlinkState handle)
+{
+    ENTER_RELEASING(UNKNOWN);
+    NEED(Module, linker, MODULE, handle);
+    sim_delete(linker);
+    return injected;
+}
+
 /* The size of a declaration such as ".u64 name" or ".align 8 .b8 name[96]". */
 static size_t declared_size(const char *text)
 {
@@ -238,6 +282,32 @@ static int launch_inversion(const void *parameters, CUstream stream)
     return sim_enqueue(stream, run_inversion, &plane, sizeof(plane));
 }
 
+/* What a word of a kernel's parameters is, in terms that are the same in every process. */
+static uint32_t hash_word(uint32_t hash, const void *word)
+{
+    const Texture *texture;
+    CUdeviceptr value;
+
+    memcpy(&value, word, sizeof(value));
+    if ((texture = sim_get(TEXTURE, (void *)(uintptr_t)value)))
+        return sim_hash(hash, &texture->plane.width, 4 * sizeof(int));
+    return sim_memory_at(value, 1) ? sim_hash(hash, "memory", 6) : sim_hash(hash, word, 8);
+}
+
+/* Logs a launch with a digest of its parameters. Structures are left out: they have padding. */
+static void trace(const Function *function, void **parameters, unsigned grid_x, unsigned grid_y)
+{
+    uint32_t hash = 1;
+
+    for (int i = 0; i < function->count; i++) {
+        if (function->sizes[i] == 8)
+            hash = hash_word(hash, parameters[i]);
+        else if (function->sizes[i] < 8)
+            hash = sim_hash(hash, parameters[i], function->sizes[i]);
+    }
+    sim_log("launch: %s %ux%u %08x", function->name, grid_x, grid_y, hash);
+}
+
 EXPORT int cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                           unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
                           CUstream stream, void **parameters, void **extra)
@@ -260,6 +330,8 @@ EXPORT int cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, u
         size = ALIGN(size, HWS_MIN(function->sizes[i], 8));
         memcpy(packed + size, parameters[i], function->sizes[i]);
     }
+    if (sim_setting("HWSIM_TRACE", 0))
+        trace(function, parameters, grid_x, grid_y);
     if (hws_starts_with(function->name, "Subsample_"))
         return launch_scaling(function->name, packed, stream);
     if (!strcmp(function->name, "hwslim_convert"))

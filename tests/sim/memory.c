@@ -11,6 +11,7 @@ struct Memory {
     Object object;
     uint8_t *data;
     size_t size;
+    bool registered; /* the program's own pages */
 };
 
 typedef struct Array {
@@ -64,7 +65,8 @@ static void finish_memory(Object *object)
     Memory *memory = (Memory *)object;
 
     tdelete(memory, &ranges, compare_ranges);
-    munmap(memory->data, memory->size);
+    if (!memory->registered)
+        munmap(memory->data, memory->size);
 }
 
 static Memory *allocate(Kind kind, void *parent, size_t size)
@@ -151,6 +153,31 @@ EXPORT int cuMemHostAlloc(void **data, size_t size, unsigned flags)
 }
 
 EXPORT int cuMemFreeHost(void *data)
+{
+    int result;
+    ENTER_RELEASING(UNKNOWN);
+    result = release(PINNED, data);
+    return result ? result : injected;
+}
+
+EXPORT int cuMemHostRegister_v2(void *data, size_t size, unsigned flags)
+{
+    Memory key = { .data = data, .size = size }, *memory;
+    ENTER_OR(OUT_OF_MEMORY);
+    NEED_CONTEXT(context);
+
+    if (!size || tfind(&key, &ranges, compare_ranges))
+        return VIOLATION(INVALID_VALUE, "no size, or pages that are locked already");
+    memory = sim_new(PINNED, sizeof(*memory), context);
+    memory->object.finish = finish_memory;
+    memory->data = data;
+    memory->size = size;
+    memory->registered = true;
+    tsearch(memory, &ranges, compare_ranges);
+    return 0;
+}
+
+EXPORT int cuMemHostUnregister(void *data)
 {
     int result;
     ENTER_RELEASING(UNKNOWN);

@@ -7,6 +7,7 @@
 
 #include "core/base/json.h"
 #include "tools/launcher/launcher.h"
+#include "tools/launcher/server.h"
 #include "tools/launcher/status.h"
 #include "tools/program.h"
 
@@ -26,6 +27,7 @@ static const char usage[] =
     "  options  list the options with their defaults\n"
     "  doctor   say what this GPU, driver and ffmpeg can do\n"
     "  load     run many instances at once, and report\n"
+    "  server   run, stop or query the server, whose context jobs can share\n"
     "  mps      start, stop or query NVIDIA's Multi-Process Service\n"
     "  wrap     write ffmpeg and ffprobe scripts for programs that take only a path\n"
     "\n"
@@ -108,6 +110,7 @@ static int dispatch(int argc, char **argv)
     } commands[] = {
         { "options", options_main }, { "doctor", doctor_main }, { "load", load_main },
         { "mps", mps_main },         { "wrap", wrap_main },     { "status", status_main },
+        { "server", server_main },
     };
     HwsOptions options, given;
     int flag;

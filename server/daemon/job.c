@@ -1,0 +1,126 @@
+/* A job's beginning and end, and the pacing that keeps both from stalling its neighbours. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "server/daemon/job.h"
+
+#define TUNE(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
+/* Long enough for a waiting neighbour to make the dozen driver calls of a frame. */
+#define SLOW_CALL_PAUSE TUNE("T_PAUSE", 2 * HWS_MILLISECOND)
+#define CLEAN_UP_PAUSE TUNE("T_CLEAN", 20 * HWS_MILLISECOND)
+#define ROOM_PATIENCE (10 * HWS_SECOND)
+
+int hws_job_open(HwsJob *job, HwsShared *shared, int control)
+{
+    int result;
+
+    *job = (HwsJob){ shared, .control = control, .lock = PTHREAD_MUTEX_INITIALIZER,
+                     .batch_done = PTHREAD_COND_INITIALIZER };
+    if (!(result = hws_driver.cuStreamCreate(&job->stream, CU_STREAM_NON_BLOCKING)))
+        shared->living++;
+    return result;
+}
+
+void hws_job_stop(HwsJob *job, const char *cause)
+{
+    pthread_mutex_lock(&job->lock);
+    if (!job->ended) {
+        if (cause)
+            hws_wire_send(job->control, &(struct iovec){ (void *)cause, strlen(cause) }, 1, NULL,
+                          0);
+        shutdown(job->control, SHUT_RDWR);
+        job->shared->dying++;
+        job->shared->living--;
+        job->ended = true;
+        pthread_cond_broadcast(&job->batch_done);
+    }
+    pthread_mutex_unlock(&job->lock);
+}
+
+int hws_job_end(HwsJob *job, const char *format, ...)
+{
+    char reason[HWS_CAUSE_SIZE / 2], cause[HWS_CAUSE_SIZE];
+    va_list arguments;
+
+    if (job->ended)
+        return HWS_ENDED;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof(reason), format, arguments);
+    va_end(arguments);
+    hws_log(&hws_stderr, HWS_WARNING, "ending a job: %s", reason);
+    snprintf(cause, sizeof(cause),
+             "the server has ended this job: %s. If that happens again, run it with -o server=0",
+             reason);
+    hws_job_stop(job, cause);
+    return HWS_ENDED;
+}
+
+void hws_job_drain(HwsJob *job)
+{
+    /* If waiting fails twice, the context has faulted and nothing runs any more. */
+    if (hws_driver.cuStreamSynchronize(job->stream))
+        hws_driver.cuStreamSynchronize(job->stream);
+}
+
+void hws_job_close(HwsJob *job)
+{
+    HwsShared *shared = job->shared;
+    const HwsObjectType *type;
+
+    while (hws_object_remove_next(job, true))
+        ;
+    pthread_mutex_lock(&shared->clean_up_lock);
+    while ((type = hws_object_remove_next(job, false)))
+        if (type->tally && shared->living && !shared->hurried)
+            hws_sleep(CLEAN_UP_PAUSE);
+    hws_job_drain(job);
+    hws_driver.cuStreamDestroy(job->stream);
+    pthread_mutex_unlock(&shared->clean_up_lock);
+    shared->dying--;
+}
+
+CUcontext hws_job_context(const HwsJob *job)
+{
+    return job->shared->handle;
+}
+
+CUstream *hws_job_stream(HwsJob *job)
+{
+    return &job->stream;
+}
+
+bool hws_job_await_room(HwsJob *job)
+{
+    int64_t deadline = hws_now() + ROOM_PATIENCE;
+    HwsShared *shared = job->shared;
+
+    shared->hurried++;
+    while (shared->dying && !job->ended && hws_now() < deadline)
+        hws_sleep(2 * HWS_MILLISECOND);
+    shared->hurried--;
+    hws_heap_trim(&shared->heap, 0, INT_MAX);
+    /* The last of the dead may have gone just before this call. */
+    return !job->ended;
+}
+
+void hws_job_begin_slow_call(HwsJob *job)
+{
+    HwsShared *shared = job->shared;
+    int64_t early;
+
+    if (TUNE("T_PARALLEL", 0))
+        return;
+    pthread_mutex_lock(&shared->slow_lock);
+    if ((early = shared->next_slow_call - hws_now()) > 0 && shared->living > 1)
+        hws_sleep(early);
+}
+
+void hws_job_end_slow_call(HwsJob *job)
+{
+    if (TUNE("T_PARALLEL", 0))
+        return;
+    job->shared->next_slow_call = hws_now() + SLOW_CALL_PAUSE;
+    pthread_mutex_unlock(&job->shared->slow_lock);
+}
