@@ -79,7 +79,7 @@ static int options_main(int argc, char **argv, const HwsOptions *options)
 /* The load test links libav*, so it is a program of its own. */
 static int load_main(int argc, char **argv, const HwsOptions *options)
 {
-    char path[PATH_MAX], text[HWS_PAIRS_MAX + 1];
+    char path[PATH_MAX];
 
     if (program_sibling(path, ".", "hwslim-load") < 0) {
         hws_log(&hws_stderr, HWS_ERROR,
@@ -87,7 +87,7 @@ static int load_main(int argc, char **argv, const HwsOptions *options)
                 "with the launcher alone");
         return EXIT_NOT_FOUND;
     }
-    if (hws_options_serialize(options, text) == 0 && setenv(HWS_ENV_OPTIONS, text, 1) == 0) {
+    if (hws_options_to_environment(options) == 0) {
         argv[0] = path;
         execv(path, argv);
     }
