@@ -1,4 +1,5 @@
 #include "server/client/parts.h"
+#include "server/nvenc/nvenc.h"
 
 /* NVIDIA's own libraries, for the few calls that need no GPU. */
 static HwsDriver local;
@@ -50,7 +51,7 @@ static const char *load(HwsDriver *table, HwsLibrary library)
     const char *problem;
 
     if (library == HWS_NVENC)
-        return "it is not forwarded to the server"; /* NVENC: */
+        return hws_nvenc_forward_load(table);
     if ((problem = hws_native_back_end.load(&local, library)))
         return problem;
     if (library == HWS_CUDA)

@@ -1,5 +1,6 @@
 /* Reading a request, and running its calls in order. */
 #include "server/daemon/serve.h"
+#include "server/nvenc/nvenc.h"
 
 static int flush(HwsServing *call)
 {
@@ -36,7 +37,7 @@ static const HwsHandler *find_handler(unsigned op)
                                                 hws_kernel_handlers, hws_decoder_handlers };
 
     if (op >= HWS_OP_NVENC)
-        return NULL; /* NVENC: */
+        return hws_nvenc_handler(op);
     for (int i = 0; i < HWS_COUNT(tables) && op < HWS_OP_COUNT; i++)
         if (tables[i][op].serve)
             return &tables[i][op];
