@@ -82,7 +82,7 @@ add_input() {
     [ "$1" = host ] || ARGUMENTS+=(-hwaccel_output_format cuda)
     if [ $decoder = cuvid ]; then
         ARGUMENTS+=(-c:v h264_cuvid)
-        add_one_of '' '' '-surfaces 25' '-surfaces 12' '-resize 160x96'
+        add_one_of '' '' '-surfaces 24' '-surfaces 12' '-resize 160x96'
     elif chance 60 && copies_frames; then
         ARGUMENTS+=(-hwaccel_flags +unsafe_output)
     fi
