@@ -48,13 +48,15 @@ bool hws_argument_covers_video(const HwsArgument *argument)
 
 static bool is_switch(const HwsArgument *argument, const char *next)
 {
-    if (hws_argument_is(argument, queries))
+    const char *name = argument->name;
+    size_t length = argument->length;
+
+    if (hws_in_list(queries, name, length))
         return !next || *next == '-';
-    if (hws_argument_is(argument, former_numbers))
+    if (hws_in_list(former_numbers, name, length))
         return !next || !*next || next[strspn(next, "0123456789")];
-    return hws_argument_is(argument, switches) ||
-           (hws_starts_with(argument->name, "no") &&
-            hws_in_list(switches, argument->name + 2, argument->length - 2));
+    return hws_in_list(switches, name, length) ||
+           (hws_starts_with(name, "no") && hws_in_list(switches, name + 2, length - 2));
 }
 
 /* A value that looks like an option suggests a switch that is not in the list. */

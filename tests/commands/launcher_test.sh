@@ -253,3 +253,10 @@ test_every_option_of_this_ffmpeg_is_read_as_it_reads_it() {
         grep -q 'input 0 keeps its own thread count' err || fail "-$name ${value[*]} is misread"
     done <<<"$names"
 }
+
+test_a_command_that_the_server_cannot_take_is_refused_before_it_starts() {
+    cp "$STANDIN" ffmpeg
+    exits 2 hwslim -o server=1 ./ffmpeg -i a -vf scale_npp=8:8 b
+    has err 'it uses a libnpp filter'
+    exits 0 hwslim -o server=auto ./ffmpeg -i a -vf scale_npp=8:8 b
+}

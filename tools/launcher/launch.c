@@ -7,6 +7,7 @@
 
 #include "core/command/threads.h"
 #include "core/instance/mps.h"
+#include "server/policy.h"
 #include "tools/launcher/launcher.h"
 #include "tools/program.h"
 
@@ -181,6 +182,7 @@ static int launch_ffmpeg(const char *path, const HwsCommand *command, const HwsO
     int status;
 
     if (hws_command_check_devices(command, shared_libavutil, &hws_stderr) < 0 ||
+        hws_server_check_command(options, command, &hws_stderr) < 0 ||
         hws_command_add_threads(command, options, &argv, &spares, &hws_stderr) < 0)
         return EXIT_USAGE;
     if (!shared_libavutil) {
