@@ -44,8 +44,8 @@ endef
 CORE = $(O)/obj/libcore.a
 LAUNCHER = $(O)/bin/hwslim
 PLUGIN = $(O)/lib/hwslim/libhwslim-plugin.so
-# For programs that call the plugin's decoder wrappers directly.
-DECODER_OBJECTS = $(patsubst %,$(O)/obj/plugin/%.o,decoder outputs picture process report reuse surfaces)
+# The plugin without its ways into a process, for programs that call its wrappers directly.
+PLUGIN_WRAPPERS = $(filter-out %/trampoline.o %/hook.o %/libavutil.o,$(call objects,plugin))
 LIBHWSLIM = $(O)/lib/libhwslim.so
 LIBNVENC = $(O)/lib/libhwslim-nvenc.so
 LOAD = $(O)/bin/hwslim-load
@@ -60,7 +60,7 @@ $(O)/obj/%.o: $(SRC)/%.c config.mak $(SRC)/VERSION
 $(O)/obj/%.o: $(SRC)/%.S config.mak
 	$(call say,AS)
 	@mkdir -p $(@D)
-	$(Q)$(CC) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
+	$(Q)$(CC) -I$(SRC) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(CORE): $(call objects,core/*)
 	$(call say,AR)
@@ -80,7 +80,8 @@ $(LAUNCHER): $(call objects,tools/launcher) $(call objects,tools) $(SERVER) $(CO
 $(PLUGIN): $(call objects,plugin) $(SERVER) $(CORE) $(SRC)/plugin/plugin.map
 	$(call say,LD)
 	@mkdir -p $(@D)
-	$(Q)$(LINK_SHARED) -Wl,--version-script=$(SRC)/plugin/plugin.map -o $@ $(inputs) -ldl
+	$(Q)$(LINK_SHARED) -Wl,-soname,$(@F) -Wl,--version-script=$(SRC)/plugin/plugin.map \
+		-o $@ $(inputs) -ldl
 
 # The libraries' symbol maps say what they export.
 $(O)/obj/libavutil-hwcontext/%.o $(O)/obj/libavcodec-nvenc/%.o: VISIBILITY =

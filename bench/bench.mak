@@ -4,7 +4,7 @@ BENCH = $(O)/bench
 $(BENCH)/transfers: $(O)/obj/bench/transfers.o $(CORE) $(LIBHWSLIM)
 	$(call link_program,$(call rpath,../lib) $(AV_LIBS))
 
-$(BENCH)/overhead: $(O)/obj/bench/overhead.o $(DECODER_OBJECTS) $(CORE)
+$(BENCH)/overhead: $(O)/obj/bench/overhead.o $(PLUGIN_WRAPPERS) $(SERVER) $(CORE)
 	$(call link_program,-ldl)
 
 $(addprefix $(BENCH)/,run demo soak jobs.sh): $(BENCH)/%: $(SRC)/bench/%

@@ -10,8 +10,7 @@
 #include <unistd.h>
 
 #include "core/base/json.h"
-#include "plugin/decoder.h"
-#include "plugin/hook.h"
+#include "plugin/wrappers.h"
 
 enum { STARTS = 200, CALLS = 1000000, DECODERS = 32 };
 
@@ -43,23 +42,17 @@ static int create_decoder(CUvideodecoder *handle, CUVIDDECODECREATEINFO *info)
     static char handles[DECODERS];
     static int count;
 
+    must(info->ulNumDecodeSurfaces == 1, "decoders do not grow");
     *handle = &handles[count++];
     return 0;
 }
 
-static void *wrapper(const HwsHook *hooks, const char *name)
-{
-    while (strcmp(hooks->name, name) != 0)
-        hooks++;
-    return hooks->wrapper;
-}
-
 static void time_calls(HwsJson *json)
 {
-    tcuvidCreateDecoder *create = wrapper(hws_decoder_hooks, "cuvidCreateDecoder");
-    tcuvidDecodePicture *decode = wrapper(hws_decoder_hooks, "cuvidDecodePicture");
-    tcuvidMapVideoFrame *map = wrapper(hws_decoder_hooks, "cuvidMapVideoFrame64");
-    tcuvidUnmapVideoFrame *unmap = wrapper(hws_decoder_hooks, "cuvidUnmapVideoFrame64");
+    static const char *const timed[] = { "cuvidDecodePicture",     "cuvidMapVideoFrame64",
+                                         "cuvidUnmapVideoFrame64", "cuCtxPushCurrent_v2",
+                                         "cuCtxPopCurrent_v2",     "cuLaunchKernel" };
+    const HwsDriver *nvdec = &hws_nvdec_wrappers, *cuda = &hws_cuda_wrappers;
     CUVIDDECODECREATEINFO info = { 1920, 1088, 8, cudaVideoCodec_H264, .ulNumOutputSurfaces = 1 };
     CUvideodecoder decoders[DECODERS];
     static CUVIDPICPARAMS picture;
@@ -68,25 +61,29 @@ static void time_calls(HwsJson *json)
     CUcontext context;
     unsigned pitch;
 
-    must(hws_driver_init(&hws_stderr) >= 0 && !hws_driver.cuCtxCreate(&context, 0, 0),
+    must(hws_driver_init(&hws_stderr) >= 0 && hws_driver_load(HWS_NVDEC, &hws_stderr) >= 0 &&
+             !hws_driver.cuCtxCreate(&context, 0, 0),
          "no context");
-    for (const HwsHook *hook = hws_decoder_hooks; hook->name; hook++)
-        *hook->real = hook->wrapper == (void *)create ? (void *)create_decoder : (void *)do_nothing;
+    hws_driver.cuvidCreateDecoder = create_decoder;
     for (int i = 0; i < DECODERS; i++)
-        must(!create(&decoders[i], &info) && hws_decoder_map(decoders[i]), "decoders do not grow");
+        must(!nvdec->cuvidCreateDecoder(&decoders[i], &info), "no decoder");
+    for (int i = 0; i < HWS_COUNT(timed); i++)
+        hws_call_set(&hws_driver, hws_call_find(timed[i]), (void *)do_nothing);
 
-    /* The first decoder is the last in the plugin's list. */
-    for (int call = 0; call < 3; call++) {
-        int64_t start = hws_now();
+#define TIME(name, calls)                                                                          \
+    do {                                                                                           \
+        int64_t start = hws_now();                                                                 \
+        for (int i = 0; i < CALLS; i++)                                                            \
+            must(!(calls), name);                                                                  \
+        hws_json_real(json, name, 1000 * (double)(hws_now() - start) / CALLS);                     \
+    } while (0)
 
-        for (int i = 0; i < CALLS; i++)
-            must(!(call == 0   ? decode(decoders[0], &picture)
-                   : call == 1 ? map(decoders[0], 0, &pixels, &pitch, &params)
-                               : unmap(decoders[0], pixels)),
-                 "a wrapper");
-        hws_json_real(json, (const char *[]){ "decode_ns", "map_ns", "unmap_ns" }[call],
-                      1000 * (double)(hws_now() - start) / CALLS);
-    }
+    TIME("decode_ns", nvdec->cuvidDecodePicture(decoders[0], &picture));
+    TIME("map_ns", nvdec->cuvidMapVideoFrame64(decoders[0], 0, &pixels, &pitch, &params));
+    TIME("unmap_ns", nvdec->cuvidUnmapVideoFrame64(decoders[0], pixels));
+    TIME("push_and_pop_ns", cuda->cuCtxPushCurrent(context) || cuda->cuCtxPopCurrent(&context));
+    TIME("launch_ns",
+         cuda->cuLaunchKernel((CUfunction)&info, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
 }
 
 int main(int argc, char **argv)

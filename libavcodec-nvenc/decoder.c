@@ -42,6 +42,9 @@ int hwslim_decoder_attach(AVCodecContext *decoder, AVBufferRef *device, int queu
     if (decoder->codec && !can_use_cuda(decoder->codec))
         return hws_fail(log, HWSLIM_ERROR_UNSUPPORTED, "the decoder %s cannot use NVDEC",
                         decoder->codec->name);
+    if (decoder->hw_frames_ctx)
+        hws_log(log, HWS_WARNING,
+                "libavcodec will drop the decoder's pool: " HWS_NO_POOL_FOR_NVDEC);
     if ((ret = av_buffer_replace(&decoder->hw_device_ctx, device)) < 0)
         return ret;
     if (threads && decoder->thread_count <= 1)

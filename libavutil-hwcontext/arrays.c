@@ -1,4 +1,5 @@
 /* Copies between CUDA arrays and pitched memory, with conversion. */
+#include "libavutil-hwcontext/device.h"
 #include "libavutil-hwcontext/planes.h"
 
 #include <libavutil/mem.h>
@@ -43,7 +44,7 @@ static void free_scratch(HwslimInterop *interop, const HwsLog *log)
 {
     if (interop->scratch) {
         HWS_CU(log, cuEventSynchronize, interop->scratch_free);
-        HWS_CU(log, cuMemFree, interop->scratch);
+        hws_device_free(interop->device, interop->scratch, log);
     }
     interop->scratch = 0;
     interop->scratch_size = 0;
@@ -148,7 +149,7 @@ static int prepare_kernel(HwslimInterop *interop, size_t size, const HwsLog *log
         ret = HWS_CU(log, cuEventCreate, &interop->scratch_free, CU_EVENT_DISABLE_TIMING);
     if (ret >= 0 && interop->scratch_size < size) {
         free_scratch(interop, log);
-        if ((ret = HWS_CU(log, cuMemAlloc, &interop->scratch, size)) >= 0)
+        if ((ret = hws_device_allocate(interop->device, &interop->scratch, size, log)) >= 0)
             interop->scratch_size = size;
     }
     return ret;

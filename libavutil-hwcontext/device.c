@@ -1,44 +1,71 @@
-/* An AVHWDeviceContext around one of core's contexts. */
+/* An AVHWDeviceContext around one of core's instances. */
 #include "libavutil-hwcontext/device.h"
 
 #include <libavutil/mem.h>
 #include <stdio.h>
-#include <strings.h>
+#include <stdlib.h>
 
-#include "core/instance/context.h"
-#include "core/instance/gate.h"
-#include "core/options/device_string.h"
+#include "core/instance/mps.h"
+#include "libavutil-hwcontext/standalone.h"
 
 /* What a device owns. It hangs on user_opaque. */
-typedef struct Instance {
+typedef struct Device {
+    HwsInstance *instance;
     HwsContext *context;
     CUstream stream;
-    HwsClaim claim;
     int decode_threads;
-} Instance;
+} Device;
 
-static void free_instance(Instance *instance, const HwsLog *log)
+static void free_own(Device *own, const HwsLog *log)
 {
-    if (instance->stream) {
-        bool entered = hws_cuda_enter(hws_context_handle(instance->context), log) >= 0;
-        HWS_CU(log, cuStreamDestroy, instance->stream);
+    if (own->stream) {
+        bool entered = hws_cuda_enter(hws_context_handle(own->context), log) >= 0;
+        HWS_CU(log, cuStreamDestroy, own->stream);
         if (entered)
             hws_cuda_leave(0, log);
     }
-    hws_context_release(&instance->context, NULL, log);
-    hws_claim_drop(&instance->claim);
-    av_free(instance);
+    hws_link()->close(&own->instance, &own->context, log);
+    av_free(own);
 }
 
 static void free_device(AVHWDeviceContext *device)
 {
-    free_instance(device->user_opaque, HWS_AV_LOG(NULL));
+    free_own(device->user_opaque, HWS_AV_LOG(NULL));
 }
 
-static const Instance *instance_of(const AVBufferRef *device)
+/* NULL if hwslim did not make the device. */
+static const Device *own_part(const AVBufferRef *device)
 {
     const AVHWDeviceContext *context = device ? (const AVHWDeviceContext *)device->data : NULL;
     return context && context->free == free_device ? context->user_opaque : NULL;
+}
+
+/* HWSLIM may hold options that only the plugin or the launcher can apply. */
+static void warn_of_lost_options(const HwsOptions *inherited, const HwsLog *log)
+{
+    static atomic_flag told = ATOMIC_FLAG_INIT;
+    const int64_t *value = inherited->value;
+    bool alone = !hws_link_find();
+    const struct {
+        int id;
+        bool lost;
+    } options[] = {
+        { HWS_OPT_DECODE_SURFACES, alone && value[HWS_OPT_DECODE_SURFACES] == HWS_SURFACES_GROW },
+        { HWS_OPT_SERVER, alone && value[HWS_OPT_SERVER] },
+        { HWS_OPT_CONNECTIONS,
+          value[HWS_OPT_CONNECTIONS] != HWS_KEEP && !getenv("CUDA_DEVICE_MAX_CONNECTIONS") },
+        { HWS_OPT_MPS, value[HWS_OPT_MPS] && !getenv(HWS_MPS_ENV_SHARE) },
+        { HWS_OPT_SM_SHARE, !getenv(HWS_MPS_ENV_SHARE) },
+    };
+
+    if (!inherited->given || atomic_flag_test_and_set(&told))
+        return;
+    for (int i = 0; i < HWS_COUNT(options); i++)
+        if (options[i].lost && hws_options_given(inherited, options[i].id))
+            hws_log(log, HWS_WARNING,
+                    "%s in " HWS_ENV_OPTIONS
+                    " has no effect on the library alone. Run the program under hwslim",
+                    hws_option_table[options[i].id].name);
 }
 
 static int resolve_options(HwsOptions *options, const HwsOptions *given, const HwsLog *log)
@@ -47,6 +74,7 @@ static int resolve_options(HwsOptions *options, const HwsOptions *given, const H
     int ret = hws_options_from_environment(&inherited, log);
     const HwsOptions *chooser = hws_options_given(given, HWS_OPT_CONTEXT) ? given : &inherited;
 
+    warn_of_lost_options(&inherited, log);
     /* What was set for the whole process was not meant for somebody else's context. */
     if (chooser->value[HWS_OPT_CONTEXT] != HWS_CONTEXT_OWN)
         inherited.given &= ~HWS_LIMIT_BITS;
@@ -58,59 +86,36 @@ static int resolve_options(HwsOptions *options, const HwsOptions *given, const H
     return ret;
 }
 
-/* The current context settles which GPU it is, so a device option can only agree with it. */
-static int pin_to_current(HwsOptions *options, const HwsLog *log)
+static int refuse_cap(const HwsLog *log)
 {
-    CUcontext current = NULL;
-    CUdevice device;
-    HwsGpu named;
-    int ret = HWS_CU(log, cuCtxGetCurrent, &current);
-
-    if (ret >= 0 && !current)
-        return hws_fail(log, -EINVAL, "context=current, but this thread has no current context");
-    if (ret < 0 || (ret = HWS_CU(log, cuCtxGetDevice, &device)) < 0)
-        return ret;
-    if (*options->device && strcmp(options->device, "auto") != 0) {
-        if ((ret = hws_gpu_find(&named, options->device, log)) < 0)
-            return ret;
-        if (named.device != device)
-            return hws_fail(log, -EINVAL, "the current context is on GPU %d, not on GPU %d", device,
-                            named.device);
-    }
-    snprintf(options->device, sizeof(options->device), "%d", device);
-    return 0;
+    return hws_fail(
+        log, AVERROR(ENOSYS),
+        "max_memory needs hwslim's plugin, which counts what FFmpeg allocates. Link with "
+        "`pkg-config --libs hwslim-plugin hwslim` ahead of FFmpeg's libraries, or run the "
+        "program under hwslim of the same release");
 }
 
-static int open_instance(Instance *instance, HwsOptions *options, const HwsLog *log)
+static int open_own(Device *own, HwsOptions *options, const HwsLog *log)
 {
     int64_t threads = options->value[HWS_OPT_DECODE_THREADS];
-    HwsFootprint footprint;
-    HwsGpu gpu;
-    HwsRequest request = { .gpu = &gpu,
-                           .options = options,
-                           .kind = (HwsContextKind)options->value[HWS_OPT_CONTEXT],
-                           .auto_stack = HWS_STACK_NVENC,
-                           .flags = CU_CTX_SCHED_BLOCKING_SYNC,
-                           .measure = true };
     int ret;
 
-    instance->decode_threads = threads == HWS_KEEP ? 0 : (int)HWS_MAX(threads, 1);
-    if ((ret = hws_driver_init(log)) < 0 ||
-        (request.kind == HWS_CONTEXT_CURRENT && (ret = pin_to_current(options, log)) < 0) ||
-        (ret = hws_gate_admit(&instance->claim, &gpu, options, 0, log)) < 0 ||
-        (ret = hws_context_acquire(&instance->context, &request, log)) < 0)
+    own->decode_threads = threads == HWS_KEEP ? 0 : (int)HWS_MAX(threads, 1);
+    if (!hws_link_find() && options->value[HWS_OPT_MAX_MEMORY])
+        return refuse_cap(log);
+    if ((ret = hws_link()->open(&own->instance, &own->context, options, *HWS_AV_LOG(NULL), log)) <
+        0)
         return ret;
-    if (instance->claim.bytes) {
-        hws_context_footprint(instance->context, &footprint);
-        hws_gate_settle(&instance->claim, &gpu, footprint.users == 1 ? footprint.size : 0);
-    }
+    /* The plugin may have done all that with its own table. */
+    if ((ret = hws_driver_load(HWS_CUDA, log)) < 0)
+        return ret;
     /*
      * Such streams do not wait for each other, but do keep order with the NULL stream, on which
      * FFmpeg's cuvid decoders and most borrowed contexts' owners work.
      */
-    if ((ret = hws_cuda_enter(hws_context_handle(instance->context), log)) < 0)
+    if ((ret = hws_cuda_enter(hws_context_handle(own->context), log)) < 0)
         return ret;
-    return hws_cuda_leave(HWS_CU(log, cuStreamCreate, &instance->stream, 0), log);
+    return hws_cuda_leave(HWS_CU(log, cuStreamCreate, &own->stream, 0), log);
 }
 
 #ifdef AV_CUDA_USE_CURRENT_CONTEXT
@@ -140,71 +145,60 @@ static int wrap_context(AVBufferRef **device, const HwsContext *context, const H
 }
 #endif
 
+/* Has libavutil make the device, in such a way that the plugin can tell its calls from others'. */
+static int wrap_and_bind(AVBufferRef **device, const Device *own, bool capped, const HwsLog *log)
+{
+    bool seen;
+    int ret;
+
+    hws_link()->bind(own->instance, own->stream);
+    ret = wrap_context(device, own->context, log);
+    seen = hws_link()->unbind(own->instance);
+    return ret >= 0 && capped && !seen ? refuse_cap(log) : ret;
+}
+
 int hws_device_open(AVBufferRef **device, const HwsOptions *given, const HwsLog *log)
 {
-    Instance *instance = av_mallocz(sizeof(*instance));
+    Device *own = av_mallocz(sizeof(*own));
     AVHWDeviceContext *context;
     HwsOptions options;
     int ret;
 
     *device = NULL;
-    if (!instance)
+    if (!own)
         return AVERROR(ENOMEM);
     if ((ret = resolve_options(&options, given, log)) < 0 ||
-        (ret = open_instance(instance, &options, log)) < 0 ||
-        (ret = wrap_context(device, instance->context, log)) < 0) {
+        (ret = open_own(own, &options, log)) < 0 ||
+        (ret = wrap_and_bind(device, own, options.value[HWS_OPT_MAX_MEMORY], log)) < 0) {
         av_buffer_unref(device);
-        free_instance(instance, log);
+        free_own(own, log);
         return hws_to_averror(ret);
     }
     context = (AVHWDeviceContext *)(*device)->data;
-    ((AVCUDADeviceContext *)context->hwctx)->stream = instance->stream;
-    context->user_opaque = instance;
+    ((AVCUDADeviceContext *)context->hwctx)->stream = own->stream;
+    context->user_opaque = own;
     context->free = free_device;
     return 0;
 }
 
-static bool is_known(const char *key)
+int hws_device_allocate(const AVBufferRef *device, CUdeviceptr *address, size_t size,
+                        const HwsLog *log)
 {
-    int id = hws_option_find(key);
+    const Device *own = own_part(device);
 
-    if (id >= 0)
-        return hws_option_table[id].scope & HWS_IN_LIBRARY;
-    return !strcasecmp(key, "primary_ctx") || !strcasecmp(key, "current_ctx");
+    return hws_cuda_check(log,
+                          own ? hws_link()->allocate(own->instance, address, size)
+                              : hws_driver.cuMemAlloc(address, size),
+                          "cuMemAlloc");
 }
 
-/* Reads the name and the dictionary into given, and copies what is not ours to unknown. */
-static int read_arguments(HwsDeviceString *given, AVDictionary **unknown, const char *name,
-                          const AVDictionary *options, const HwsLog *log)
+int hws_device_free(const AVBufferRef *device, CUdeviceptr address, const HwsLog *log)
 {
-    const AVDictionaryEntry *entry = NULL;
-    int ret;
+    const Device *own = own_part(device);
 
-    hws_device_string_init(given, HWS_IN_LIBRARY);
-    ret = hws_device_string_parse(given, name ? name : "", log);
-    if (ret >= 0 && *given->name && !hws_options_given(&given->options, HWS_OPT_DEVICE))
-        ret = hws_device_string_set(given, "device", given->name, log);
-    while (ret >= 0 && (entry = av_dict_get(options, "", entry, AV_DICT_IGNORE_SUFFIX)))
-        ret = is_known(entry->key) ? hws_device_string_set(given, entry->key, entry->value, log)
-                                   : av_dict_set(unknown, entry->key, entry->value, 0);
-    if (ret >= 0 && (given->primary_ctx > 0 || given->current_ctx > 0))
-        ret = hws_device_string_set(given, "context",
-                                    given->primary_ctx > 0 ? "primary" : "current", log);
-    return ret;
-}
-
-int hwslim_device_create(AVBufferRef **device, const char *name, AVDictionary **options)
-{
-    const HwsLog *log = HWS_AV_LOG(NULL);
-    AVDictionary *unknown = NULL;
-    HwsDeviceString given;
-    int ret = read_arguments(&given, &unknown, name, options ? *options : NULL, log);
-
-    *device = NULL;
-    if (ret >= 0 && (ret = hws_device_open(device, &given.options, log)) >= 0 && options)
-        FFSWAP(AVDictionary *, *options, unknown);
-    av_dict_free(&unknown);
-    return ret;
+    return hws_cuda_check(
+        log, own ? hws_link()->free(own->instance, address) : hws_driver.cuMemFree(address),
+        "cuMemFree");
 }
 
 int hwslim_device_unref(AVBufferRef **device)
@@ -220,13 +214,13 @@ int hwslim_device_unref(AVBufferRef **device)
 
 int hwslim_device_footprint(const AVBufferRef *device, HwslimFootprint *footprint)
 {
-    const Instance *instance = instance_of(device);
+    const Device *own = own_part(device);
     HwsFootprint context;
     size_t free, total;
 
-    if (!instance)
+    if (!own)
         return hws_fail(HWS_AV_LOG(NULL), AVERROR(EINVAL), "hwslim did not make that device");
-    hws_context_footprint(instance->context, &context);
+    hws_link()->footprint(own->context, &context);
     *footprint = (HwslimFootprint){
         .gpu = context.gpu.device,
         .devices = context.users,
@@ -239,7 +233,7 @@ int hwslim_device_footprint(const AVBufferRef *device, HwslimFootprint *footprin
         .gpu_free = HWSLIM_UNKNOWN,
         .gpu_total = HWSLIM_UNKNOWN,
     };
-    if (hws_cuda_enter(hws_context_handle(instance->context), NULL) >= 0) {
+    if (hws_cuda_enter(hws_context_handle(own->context), NULL) >= 0) {
         if (!hws_driver.cuMemGetInfo(&free, &total)) {
             footprint->gpu_free = (int64_t)free;
             footprint->gpu_total = (int64_t)total;
@@ -249,24 +243,50 @@ int hwslim_device_footprint(const AVBufferRef *device, HwslimFootprint *footprin
     return 0;
 }
 
+int hwslim_device_usage(const AVBufferRef *device, HwslimUsage *usage)
+{
+    const Device *own = own_part(device);
+    HwslimUsagePart *parts[HWS_KIND_COUNT] = { &usage->context, &usage->decoders, &usage->frames,
+                                               &usage->encoders };
+    HwsUsage account;
+
+    if (!own)
+        return hws_fail(HWS_AV_LOG(NULL), AVERROR(EINVAL), "hwslim did not make that device");
+    account = hws_link()->summary(own->instance).usage;
+    *usage = (HwslimUsage){ account.current, account.peak, account.limit,
+                            .estimated = account.estimated != 0 };
+    for (int kind = 0; kind < HWS_KIND_COUNT; kind++)
+        *parts[kind] = (HwslimUsagePart){ account.kinds[kind].current, account.kinds[kind].peak,
+                                          (int)(account.estimated >> kind & 1) };
+    return 0;
+}
+
 int hwslim_device_decode_threads(const AVBufferRef *device)
 {
-    const Instance *instance = instance_of(device);
-    return instance ? instance->decode_threads : 1;
+    const Device *own = own_part(device);
+    return own ? own->decode_threads : 1;
 }
 
 int hwslim_device_push(const AVBufferRef *device)
 {
     const HwsLog *log = HWS_AV_LOG(NULL);
     const AVCUDADeviceContext *cuda = hws_cuda_device(device, log);
+    const Device *own = own_part(device);
 
-    return cuda ? hws_to_averror(hws_cuda_enter(cuda->cuda_ctx, log)) : AVERROR(EINVAL);
+    if (!cuda)
+        return AVERROR(EINVAL);
+    return hws_to_averror(hws_cuda_check(
+        log, hws_link()->push(cuda->cuda_ctx, own ? own->instance : NULL), "cuCtxPushCurrent"));
 }
 
 int hwslim_device_pop(const AVBufferRef *device)
 {
     const HwsLog *log = HWS_AV_LOG(NULL);
-    return hws_cuda_device(device, log) ? hws_to_averror(hws_cuda_leave(0, log)) : AVERROR(EINVAL);
+    CUcontext popped;
+
+    if (!hws_cuda_device(device, log))
+        return AVERROR(EINVAL);
+    return hws_to_averror(hws_cuda_check(log, hws_link()->pop(&popped), "cuCtxPopCurrent"));
 }
 
 struct CUstream_st *hwslim_device_stream(const AVBufferRef *device)

@@ -3,6 +3,7 @@
 #define LIBAVUTIL_HWCONTEXT_GLUE_H
 
 #include "core/driver/nvenc.h"
+#include "core/instance/link.h"
 
 #include <hwslim/hwcontext.h>
 #include <libavutil/hwcontext.h>
@@ -29,6 +30,8 @@ static inline int hws_to_averror(int ret)
         return HWSLIM_ERROR_NO_NVENC;
     case HWS_ERROR_SESSION_CAP:
         return HWSLIM_ERROR_SESSION_CAP;
+    case -EINTR:
+        return AVERROR_EXIT;
     case -EIO:
         return AVERROR_EXTERNAL;
     default:
@@ -44,6 +47,7 @@ static inline const AVCUDADeviceContext *hws_cuda_device(const AVBufferRef *devi
 
     if (!context || context->type != AV_HWDEVICE_TYPE_CUDA)
         return hws_fail(log, NULL, "that is not a CUDA device");
+    hws_link_find();
     return hws_driver_load(HWS_CUDA, log) < 0 ? NULL : context->hwctx;
 }
 

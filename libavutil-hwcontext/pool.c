@@ -1,5 +1,5 @@
 /* A pool of CUDA frames with a budget. */
-#include "libavutil-hwcontext/glue.h"
+#include "libavutil-hwcontext/device.h"
 
 #include <libavutil/imgutils.h>
 #include <libavutil/mem.h>
@@ -10,6 +10,7 @@ typedef struct Pool {
     int64_t budget, stride;
     int capacity, count; /* libavutil's own lock on the pool guards count */
     CUdeviceptr block;   /* all the frames, if they were allocated up front */
+    bool handed_out, asked;
 } Pool;
 
 /* What the driver takes for an allocation: it packs only small ones. */
@@ -25,7 +26,7 @@ static int allocate(const Pool *pool, CUdeviceptr *address, int64_t size)
 
     if (ret < 0)
         return ret;
-    ret = HWS_CU(log, cuMemAlloc, address, (size_t)size);
+    ret = hws_device_allocate(pool->device, address, (size_t)size, log);
     hws_cuda_leave(0, log);
     return ret;
 }
@@ -35,7 +36,7 @@ static void release(const Pool *pool, CUdeviceptr address)
     const HwsLog *log = HWS_AV_LOG(NULL);
 
     if (hws_cuda_enter(pool->context, log) >= 0)
-        hws_cuda_leave(HWS_CU(log, cuMemFree, address), log);
+        hws_cuda_leave(hws_device_free(pool->device, address, log), log);
 }
 
 static void free_frame(void *opaque, uint8_t *data)
@@ -52,6 +53,7 @@ static AVBufferRef *allocate_frame(void *opaque, size_t size)
     CUdeviceptr address = pool->block + pool->count * pool->stride;
     AVBufferRef *buffer;
 
+    pool->asked = true;
     if (pool->count == pool->capacity)
         return hws_fail(HWS_AV_LOG(NULL), NULL,
                         "all %d frames of a pool are in use, and its budget of %" PRId64
@@ -70,6 +72,12 @@ static void free_pool(void *opaque)
 {
     Pool *pool = opaque;
 
+    /* libavcodec drops a pool that it cannot use without a word, and this is the only sign of it.
+     */
+    if (pool->handed_out && !pool->asked)
+        hws_log(HWS_AV_LOG(NULL), HWS_WARNING,
+                "a pool ends without having been asked for a frame. If it was meant for a "
+                "decoder: " HWS_NO_POOL_FOR_NVDEC);
     if (pool->block)
         release(pool, pool->block);
     av_buffer_unref(&pool->device);
@@ -132,6 +140,7 @@ static int fill_frames(AVBufferRef *reference, CUcontext context, int64_t budget
     if ((ret = av_hwframe_ctx_init(reference)) < 0 ||
         (up_front && (ret = allocate(pool, &pool->block, pool->capacity * stride)) < 0))
         return ret;
+    pool->handed_out = true;
     return pool->capacity;
 }
 

@@ -2,27 +2,9 @@
 #ifndef PLUGIN_HOOK_H
 #define PLUGIN_HOOK_H
 
-#include <stdbool.h>
-
-typedef struct HwsHook {
-    const char *name;
-    void *wrapper;
-    void **real; /* set before the wrapper is first handed out */
-} HwsHook;
-
-/* For a wrap_NAME() that calls real_NAME(). */
-#define HWS_HOOK(name)                                                                             \
-    {                                                                                              \
-#name, (void *)wrap_##name, (void **)&real_##name                                          \
-    }
-
-/* Each ends with a NULL name. */
-extern const HwsHook hws_cuda_hooks[], hws_decoder_hooks[], hws_parser_hooks[], hws_encoder_hooks[],
-    hws_staging_hooks[];
-
 typedef void *HwsLookup(void *handle, const char *name);
 
-/* The function that should answer a dlsym() made from caller. */
+/* The function that should answer a dlsym() made from caller. trampoline.S jumps to it. */
 HwsLookup *hws_hook_route(void *handle, const char *name, const void *caller);
 
 /* Whether the code at caller, which asks for a driver function by this string, is FFmpeg's. */

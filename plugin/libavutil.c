@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "plugin/cuda.h"
+#include "plugin/owner.h"
 
 #define EXPORT __attribute__((visibility("default")))
 
@@ -94,8 +95,7 @@ static int create_cuda(void **device, const Libavutil *av, const char *name, con
     if (ret >= 0) {
         hws_cuda_set_opening(&opening);
         ret = av->create(device, TYPE_CUDA, *given->name ? given->name : NULL, own_options, flags);
-        if (ret >= 0 && !opening.has_context &&
-            (ret = hws_cuda_limit_borrowed(HWS_CONTEXT_CURRENT, 0)) < 0)
+        if (ret >= 0 && !opening.has_context && (ret = hws_cuda_limit_current()) < 0)
             av->buffer_unref(device);
         hws_cuda_set_opening(NULL);
     }
@@ -111,7 +111,8 @@ int av_hwdevice_ctx_create(void **device, int type, const char *name, void *opti
     *device = NULL;
     if (!av.create)
         return hws_fail(&hws_stderr, -ENOSYS, "cannot find this program's libavutil");
-    if (type == TYPE_CUDA) {
+    /* libhwslim has read its own options, and only wants its context wrapped. */
+    if (type == TYPE_CUDA && !hws_owner_binding()) {
         av.dict_get = find_real("av_dict_get", caller);
         av.dict_set = find_real("av_dict_set", caller);
         av.dict_free = find_real("av_dict_free", caller);

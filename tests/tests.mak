@@ -18,12 +18,7 @@ HELPERS = $(HOOK_HELPERS) $(addprefix $(CHECK)/helpers/,musl mps/nvidia-cuda-mps
 	$(if $(SANITIZE),,$(CHECK)/helpers/static)
 
 $(CORE_TESTS): $(CHECK)/%: $(O)/obj/tests/core/%.o $(O)/obj/tests/test.o $(CORE)
-	$(call link_program,$(CORE) -ldl)
-
-# Parts of the plugin. They are linked after the core, which is why the rule above names it again.
-$(CHECK)/reuse_test: $(addprefix $(O)/obj/plugin/,picture.o reuse.o)
-$(CHECK)/growth_test: $(DECODER_OBJECTS)
-$(CHECK)/staging_test: $(O)/obj/plugin/staging.o
+	$(call link_program,-ldl)
 
 $(LIBRARY_TESTS): $(CHECK)/%: $(O)/obj/tests/library/%.o $(O)/obj/tests/test.o \
 		$(O)/obj/tests/media.o $(CORE) $(LIBNVENC) $(LIBHWSLIM)

@@ -98,18 +98,35 @@ int hws_lockfile_open(HwsLockFile *file, const char *name)
     return HWS_MIN(fd, 0);
 }
 
-void hws_lockfile_close(HwsLockFile *file)
+/* The caller holds list_lock. */
+static void unlist(HwsLockFile *file)
 {
     HwsLockFile **link = &open_files;
 
-    if (!file->open)
-        return;
-    lock_list();
     while (*link != file)
         link = &(*link)->next;
     *link = file->next;
-    close(file->fd);
     file->open = false;
+}
+
+void hws_lockfile_move(HwsLockFile *to, HwsLockFile *from)
+{
+    if (!from->open)
+        return;
+    lock_list();
+    unlist(from);
+    *to = (HwsLockFile){ true, from->fd, open_files };
+    open_files = to;
+    unlock_list();
+}
+
+void hws_lockfile_close(HwsLockFile *file)
+{
+    if (!file->open)
+        return;
+    lock_list();
+    unlist(file);
+    close(file->fd);
     unlock_list();
 }
 

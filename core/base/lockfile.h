@@ -1,7 +1,7 @@
 /*
  * Byte-range locks on files in the runtime folder, which is how jobs learn of each other.
  *
- * The files stay empty: all state is in the locks, so it goes when its owner dies and there is
+ * These files stay empty: all state is in the locks, so it goes when its owner dies and there is
  * nothing to repair, and nothing that another user of a shared folder could have us write to.
  */
 #ifndef CORE_BASE_LOCKFILE_H
@@ -26,6 +26,9 @@ int hws_runtime_open(void);
 
 /* Returns 0 or -errno. */
 int hws_lockfile_open(HwsLockFile *file, const char *name);
+
+/* Hand a file and its locks to another structure, which must be closed. from is left closed. */
+void hws_lockfile_move(HwsLockFile *to, HwsLockFile *from);
 
 /* Drops the locks. */
 void hws_lockfile_close(HwsLockFile *file);

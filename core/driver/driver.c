@@ -69,10 +69,9 @@ static void load(HwsLibrary library)
     libraries[library].tried = true;
 }
 
-int hws_driver_load(HwsLibrary library, const HwsLog *log)
+const char *hws_driver_error(HwsLibrary library)
 {
     static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    const char *error = libraries[library].error;
 
     if (!libraries[library].tried) {
         pthread_mutex_lock(&lock);
@@ -80,7 +79,14 @@ int hws_driver_load(HwsLibrary library, const HwsLog *log)
             load(library);
         pthread_mutex_unlock(&lock);
     }
-    if (!*error)
+    return *libraries[library].error ? libraries[library].error : NULL;
+}
+
+int hws_driver_load(HwsLibrary library, const HwsLog *log)
+{
+    const char *error = hws_driver_error(library);
+
+    if (!error)
         return 0;
     if (library == HWS_CUDA)
         return hws_fail(log, HWS_ERROR_NO_DRIVER,

@@ -11,15 +11,13 @@
 /* A driver library is missing, or does not work. */
 #define HWS_ERROR_NO_DRIVER (-ELIBACC)
 
-/* NVIDIA documents growing decoders from Video Codec SDK 13.0 on: driver 570, CUDA 12.8. */
-#define HWS_FIRST_GROWING_DRIVER 12080
-
 /* Values from the CUDA driver API that nv-codec-headers leaves out. */
 enum {
     HWS_CUDA_INVALID_VALUE = 1,
     HWS_CUDA_OUT_OF_MEMORY = 2,
     HWS_CUDA_NO_DEVICE = 100,
     HWS_CUDA_INVALID_DEVICE = 101,
+    HWS_CUDA_NOT_SUPPORTED = 801,
     HWS_CUDA_MPS_FIRST_ERROR = 805,
     HWS_CUDA_MPS_LAST_ERROR = 810,
     HWS_ATTRIBUTE_THREADS_PER_MULTIPROCESSOR = 39,
@@ -27,6 +25,11 @@ enum {
 
 /* The most decode surfaces that NVDEC allows. */
 #define HWS_MAX_SURFACES 32
+
+/* Why a program's own pool of frames does not bound a decoder, and what does. */
+#define HWS_NO_POOL_FOR_NVDEC                                                                      \
+    "NVDEC decodes into surfaces of its own and takes no pool of frames, so leave the decoder's "  \
+    "hw_frames_ctx unset, and bound it with the device's max_memory"
 
 /* The driver rounds a large allocation up to a multiple of this. */
 #define HWS_GRANULE (2 * HWS_MIB)
@@ -81,6 +84,9 @@ extern HwsDriver hws_driver;
 
 /* Load one library without starting it. Thread-safe. Returns 0 or HWS_ERROR_NO_DRIVER. */
 int hws_driver_load(HwsLibrary library, const HwsLog *log);
+
+/* The same, but it returns NULL, or the bare cause of the failure. */
+const char *hws_driver_error(HwsLibrary library);
 
 /* The file that the native back end loaded a library from, with links resolved; or "". */
 const char *hws_native_path(HwsLibrary library);

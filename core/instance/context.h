@@ -2,11 +2,28 @@
 #ifndef CORE_INSTANCE_CONTEXT_H
 #define CORE_INSTANCE_CONTEXT_H
 
+#include <pthread.h>
+
 #include "core/driver/gpu.h"
 #include "core/options/options.h"
 
 /* What stack_size=auto means: room for NVENC's kernels, whose frames reach 120 bytes. */
 #define HWS_STACK_NVENC 128
+
+typedef struct HwsContext HwsContext;
+
+/* The contexts among which a request may find one to share. */
+typedef struct HwsContextPool {
+    /* Held from the last search to the end of a creation, but never while waiting for another job.
+     */
+    pthread_mutex_t creation_lock;
+    pthread_mutex_t list_lock; /* guards the list and the counts of users */
+    HwsContext *first;
+} HwsContextPool;
+
+/* clang-format off */
+#define HWS_CONTEXT_POOL_EMPTY { PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, NULL }
+/* clang-format on */
 
 typedef struct HwsRequest {
     const HwsGpu *gpu; /* not used when borrowing the current context */
@@ -15,26 +32,32 @@ typedef struct HwsRequest {
     int64_t auto_stack; /* for an own context; auto leaves a borrowed one alone */
     unsigned flags;     /* for an own context that is not shared */
     bool measure;       /* find its size, at the cost of starting NVML */
+
+    /* The rest may be zero. */
+    HwsContextPool *pool;        /* without one, the context has a single user */
+    int64_t waited;              /* how much of the wait option the caller has used up */
+    bool (*interrupted)(void *); /* polled while waiting, with NULL; true ends the wait */
 } HwsRequest;
 
 /* Any figure may be HWS_UNKNOWN. */
 typedef struct HwsFootprint {
     HwsGpu gpu;
     HwsContextKind kind;
-    int64_t initial[HWS_LIMIT_COUNT]; /* the limits as they were found */
-    int64_t applied[HWS_LIMIT_COUNT]; /* read back after they were set */
-    int64_t
-        current[HWS_LIMIT_COUNT]; /* now: the driver regrows the stack for kernels that need it */
-    int64_t size;                 /* of the context alone, with its current stack */
-    int64_t stack_saved;          /* against the initial stack size */
+    bool remote; /* it is in a server, which holds its memory */
+
+    /* The limits as they were found, and as they were read back after being set. */
+    int64_t initial[HWS_LIMIT_COUNT], applied[HWS_LIMIT_COUNT];
+    /* The limits now: the driver regrows the stack for kernels that need it. */
+    int64_t current[HWS_LIMIT_COUNT];
+
+    int64_t size;        /* of the context alone, with its current stack */
+    int64_t stack_saved; /* against the initial stack size */
     int users, peak_users;
 } HwsFootprint;
 
-typedef struct HwsContext HwsContext;
-
 /*
- * Get a reference to a context. The thread's current context is left as it was.
- * Returns 0, or -errno with nothing left behind.
+ * Get a reference to a context. The thread's current context is left as it was. If min_free or wait
+ * was given, it waits for room to make one. Returns 0, or -errno with nothing left behind.
  */
 int hws_context_acquire(HwsContext **context, const HwsRequest *request, const HwsLog *log);
 
@@ -44,14 +67,14 @@ int hws_context_acquire(HwsContext **context, const HwsRequest *request, const H
  */
 int hws_context_release(HwsContext **context, HwsFootprint *last, const HwsLog *log);
 
-/* The own context with this handle, or NULL. The caller must be one of its users. */
-HwsContext *hws_context_find(CUcontext handle);
-
 CUcontext hws_context_handle(const HwsContext *context);
 const HwsGpu *hws_context_gpu(const HwsContext *context);
 void hws_context_footprint(const HwsContext *context, HwsFootprint *footprint);
 
-/* Footprints of up to max own contexts that are still alive. Returns how many were written. */
-int hws_context_list(HwsFootprint *footprints, int max);
+/* Footprints of up to max of a pool's contexts. Returns how many were written. */
+int hws_context_list(HwsContextPool *pool, HwsFootprint *footprints, int max);
+
+/* Bytes saved for one user against a default context of its own, or HWS_UNKNOWN. */
+int64_t hws_footprint_saving(const HwsFootprint *footprint, bool first_user);
 
 #endif

@@ -20,6 +20,29 @@
 /* What device=auto claims for a job that gives no min_free: about a context at its birth. */
 #define NOMINAL_JOB (512 * HWS_MIB)
 
+int hws_wait_pause(const HwsWait *wait, int64_t pause)
+{
+    int64_t left = wait->deadline - hws_now();
+
+    if (left <= 0)
+        return -ETIMEDOUT;
+    if (wait->abandon && wait->abandon(wait->opaque))
+        return -EINTR;
+    hws_sleep(HWS_MIN(pause, left));
+    return 0;
+}
+
+/* Locks a file's first byte. Returns 0, an error of hws_wait_pause(), or another -errno. */
+static int lock_first_byte(const HwsLockFile *file, const HwsWait *wait)
+{
+    int ret;
+
+    while ((ret = hws_lockfile_lock(file, 0, 1, 0)) == -EAGAIN &&
+           (ret = hws_wait_pause(wait, 5 * HWS_MILLISECOND)) == 0)
+        ;
+    return ret;
+}
+
 static int open_gpu_file(HwsLockFile *file, const HwsGpu *gpu)
 {
     char name[64];
@@ -54,6 +77,15 @@ void hws_claim_drop(HwsClaim *claim)
 {
     hws_lockfile_close(&claim->file);
     claim->bytes = claim->start = 0;
+}
+
+void hws_claim_move(HwsClaim *to, HwsClaim *from)
+{
+    hws_claim_drop(to);
+    hws_lockfile_move(&to->file, &from->file);
+    to->bytes = from->bytes;
+    to->start = from->start;
+    hws_claim_drop(from);
 }
 
 static int64_t claimed_on(const HwsGpu *gpu)
@@ -94,9 +126,8 @@ static int find_room(Room *best, int first, int count, const HwsLog *log)
         room.memory = hws_nvml_memory(&room.gpu);
         if (room.memory.free == HWS_UNKNOWN)
             return hws_fail(log, -ENOSYS,
-                            "min_free and device=auto need NVML, which does not report the memory "
-                            "of GPU %d. " HWS_NVML_REMEDY,
-                            index);
+                            "min_free and device=auto need the free memory of GPU %d, but %s",
+                            index, hws_nvml_why_unknown(&room.gpu));
         if (index == first || unclaimed(&room) > unclaimed(best))
             *best = room;
     }
@@ -105,14 +136,16 @@ static int find_room(Room *best, int first, int count, const HwsLog *log)
 
 /* Looking and claiming are one step, or jobs that start together would all see the same room. */
 static int try_admit(HwsClaim *claim, Room *room, const HwsOptions *options, int first, int count,
-                     int64_t deadline, const HwsLog *log)
+                     HwsWait wait, const HwsLog *log)
 {
     int64_t need = options->value[HWS_OPT_MIN_FREE];
     HwsLockFile door = { 0 };
     int ret;
 
+    /* Others hold this lock only for a moment, so even wait=0 waits that long. */
+    wait.deadline = HWS_MAX(wait.deadline, hws_now() + HWS_SECOND / 4);
     if (hws_lockfile_open(&door, "admission.lock") == 0)
-        hws_lockfile_lock(&door, 0, 1, HWS_MAX(deadline, hws_now() + HWS_SECOND / 4));
+        lock_first_byte(&door, &wait);
     ret = find_room(room, first, count, log);
     if (ret >= 0 && need && unclaimed(room) < need)
         ret = -EAGAIN;
@@ -124,10 +157,9 @@ static int try_admit(HwsClaim *claim, Room *room, const HwsOptions *options, int
 }
 
 int hws_gate_admit(HwsClaim *claim, HwsGpu *gpu, const HwsOptions *options, int index,
-                   const HwsLog *log)
+                   const HwsWait *wait, const HwsLog *log)
 {
-    int64_t need = options->value[HWS_OPT_MIN_FREE], wait = options->value[HWS_OPT_WAIT];
-    int64_t deadline = hws_now() + wait;
+    int64_t need = options->value[HWS_OPT_MIN_FREE];
     bool any = !strcmp(options->device, "auto");
     int ret, count = any ? hws_gpu_count(log) : 1;
     Room room = { 0 };
@@ -144,17 +176,19 @@ int hws_gate_admit(HwsClaim *claim, HwsGpu *gpu, const HwsOptions *options, int 
 
     /* Starting NVML is slow, so do that before others have to wait for it. */
     hws_nvml_memory(gpu);
-    while ((ret = try_admit(claim, &room, options, gpu->device, count, deadline, log)) == -EAGAIN) {
+    while ((ret = try_admit(claim, &room, options, gpu->device, count, *wait, log)) == -EAGAIN) {
         if (count == 1 && need > room.memory.total)
             return hws_fail(log, -ENOMEM, "min_free is %d MiB, but GPU %d has only %d MiB in all",
                             hws_mib(need), room.gpu.device, hws_mib(room.memory.total));
-        if (hws_now() >= deadline)
+        if ((ret = hws_wait_pause(wait, 100 * HWS_MILLISECOND)) == -EINTR)
+            return hws_fail(log, ret, "a signal ended the wait for min_free on GPU %d",
+                            room.gpu.device);
+        if (ret < 0)
             return hws_fail(log, -ENOMEM,
                             "after %s, GPU %d has %d MiB free, of which other jobs are about to "
                             "use %d MiB, and min_free is %d MiB. Stop a job, or raise wait",
-                            hws_number_format(waited, HWS_UNIT_TIME, wait), room.gpu.device,
+                            hws_options_get(options, HWS_OPT_WAIT, waited), room.gpu.device,
                             hws_mib(room.memory.free), hws_mib(room.claimed), hws_mib(need));
-        hws_sleep(100 * HWS_MILLISECOND);
     }
     if (ret >= 0)
         *gpu = room.gpu;
@@ -166,16 +200,17 @@ void hws_gate_settle(HwsClaim *claim, const HwsGpu *gpu, int64_t used)
     hws_claim_set(claim, gpu, claim->bytes - HWS_MAX(used, 0), SETTLE_TIME);
 }
 
-void hws_gate_take_turn(HwsLockFile *turn, const HwsGpu *gpu, int64_t wait, const HwsLog *log)
+void hws_gate_take_turn(HwsLockFile *turn, const HwsGpu *gpu, const HwsWait *wait,
+                        const HwsLog *log)
 {
     int ret = open_gpu_file(turn, gpu);
 
     if (ret >= 0)
-        ret = hws_lockfile_lock(turn, 0, 1, hws_now() + wait);
-    if (ret == -EAGAIN)
+        ret = lock_first_byte(turn, wait);
+    if (ret == -ETIMEDOUT)
         hws_log(log, HWS_VERBOSE, "GPU %d: no turn came in time; starting without one",
                 gpu->device);
-    else if (ret < 0)
+    else if (ret < 0 && ret != -EINTR)
         hws_log(log, HWS_VERBOSE, "GPU %d: starting without a turn, as %s cannot be used: %s",
                 gpu->device, hws_runtime_dir(), strerror(-ret));
 }

@@ -1,7 +1,8 @@
 /**
  * @file
  * CUDA devices with a small footprint, for any FFmpeg decoder, filter or encoder.
- * Link with `pkg-config --libs hwslim`.
+ * Link with `pkg-config --libs hwslim`, or with `pkg-config --libs hwslim-plugin hwslim` to have
+ * decoders take their surfaces on demand and FFmpeg's own allocations counted.
  *
  * Errors are AVERROR codes, and their causes go to av_log(). No function leaves the calling
  * thread's current CUDA context changed, but for hwslim_device_push() and hwslim_device_pop().
@@ -29,7 +30,7 @@ struct CUstream_st;
 #define HWSLIM_ERROR_NO_DRIVER (-0x44534857)
 /** The driver is older than this build of FFmpeg or hwslim needs. */
 #define HWSLIM_ERROR_DRIVER_TOO_OLD (-0x4f534857)
-/** The GPU has no NVENC engine. */
+/** The GPU has no NVENC engine, or the driver refuses it; the log says which. */
 #define HWSLIM_ERROR_NO_NVENC (-0x4e534857)
 /** The driver allows no further NVENC session. */
 #define HWSLIM_ERROR_SESSION_CAP (-0x43534857)
@@ -54,7 +55,8 @@ const char *hwslim_version(void);
  * @param[in,out] options may be NULL. On success, only those that are unknown are left in it
  * @return 0, AVERROR(EINVAL) for a bad option or a limit that the driver refuses,
  *         HWSLIM_ERROR_NO_DRIVER, AVERROR(ENODEV) if there is no such GPU, AVERROR(ENOMEM),
- *         AVERROR(ENOSYS) if an option needs NVML and there is none, or AVERROR_EXTERNAL
+ *         AVERROR(ENOSYS) if an option needs NVML or the plugin and there is none, AVERROR_EXIT if
+ *         the plugin saw SIGINT or SIGTERM during a wait, or AVERROR_EXTERNAL
  */
 int hwslim_device_create(AVBufferRef **device, const char *name, AVDictionary **options);
 
@@ -71,9 +73,9 @@ int hwslim_device_unref(AVBufferRef **device);
  * One thread at a time may use it.
  *
  * The options are stack_size, printf_fifo_size, malloc_heap_size, share, context, decode_threads,
- * device, min_free and wait. libavutil reads a final B in a number as "times eight", so the sizes
- * that people write in MiB are strings, which are checked on opening. stack_size is a number: give
- * it in bytes, or with K or Ki.
+ * device, min_free, wait, max_memory and name. libavutil reads a final B in a number as "times
+ * eight", so the sizes that people write in MiB are strings, which are checked on opening.
+ * stack_size is a number: give it in bytes, or with K or Ki.
  */
 typedef struct HwslimDevice HwslimDevice;
 
@@ -122,12 +124,45 @@ typedef struct HwslimFootprint {
  */
 int hwslim_device_footprint(const AVBufferRef *device, HwslimFootprint *footprint);
 
+/** One kind of memory, in bytes. */
+typedef struct HwslimUsagePart {
+    int64_t current, peak;
+    int estimated; /**< whether they rest on figures that were never measured for such a case */
+} HwslimUsagePart;
+
+/**
+ * The GPU memory of one device, in bytes, without the context, which it may share. Without the
+ * plugin, FFmpeg's allocations cannot be seen, so every figure but limit and context is
+ * HWSLIM_UNKNOWN.
+ */
+typedef struct HwslimUsage {
+    int64_t current, peak;
+    int64_t limit; /**< max_memory, or 0 for none */
+
+    HwslimUsagePart context;  /**< always 0; it is here so that the kinds match a job's */
+    HwslimUsagePart decoders; /**< NVDEC's surfaces and working memory */
+    HwslimUsagePart frames;   /**< frame pools, and the buffers of filters */
+    HwslimUsagePart encoders; /**< NVENC's sessions and input buffers */
+
+    int estimated; /**< whether any part is */
+    int64_t reserved[16];
+} HwslimUsage;
+
+/**
+ * Read a device's account. Memory that the application takes from the driver itself is not in it.
+ * Thread-safe, and cheap: it makes no driver call.
+ *
+ * @return 0, or AVERROR(EINVAL) if hwslim did not make the device
+ */
+int hwslim_device_usage(const AVBufferRef *device, HwslimUsage *usage);
+
 /** The thread count that decode_threads gives the device's decoders, or 0 to leave theirs. */
 int hwslim_device_decode_threads(const AVBufferRef *device);
 
 /**
  * For CUDA calls of your own: make the context of any CUDA device current on this thread, and
- * undo that. The runtime API then works in it too. Thread-safe.
+ * undo that. The runtime API then works in it too, and an NVENC encoder that is opened in between
+ * counts toward the device from its first byte. Thread-safe.
  *
  * @return 0, AVERROR(EINVAL) or AVERROR_EXTERNAL
  */
@@ -145,6 +180,7 @@ struct CUstream_st *hwslim_device_stream(const AVBufferRef *device);
  *
  * The budget counts pitch, and the 2 MiB granules in which the driver makes large allocations.
  * With every frame in use, av_hwframe_get_buffer() logs that and returns AVERROR(ENOMEM).
+ * It is for uploads, filters and encoders: NVDEC takes no pool, and max_memory bounds a decoder.
  * An odd height is rounded up for yuv420p, where FFmpeg's chroma planes would overlap.
  *
  * @param[out] frames NULL on failure; drop it with av_buffer_unref()

@@ -22,14 +22,15 @@ static int admit(HwsClaim *claim, const char *text)
 
     hws_options_init(&options);
     OK(hws_options_parse(&options, text, HWS_IN_ANY, &test_log));
-    return hws_gate_admit(claim, &gpu, &options, 0, &test_log);
+    return hws_gate_admit(claim, &gpu, &options, 0,
+                          &(HwsWait){ hws_now() + options.value[HWS_OPT_WAIT] }, &test_log);
 }
 
 static bool gets_turn(void)
 {
     HwsLockFile turn = { 0 };
 
-    hws_gate_take_turn(&turn, &gpu, 50 * HWS_MILLISECOND, &test_log);
+    hws_gate_take_turn(&turn, &gpu, &(HwsWait){ hws_now() + 50 * HWS_MILLISECOND }, &test_log);
     hws_lockfile_close(&turn);
     return !test_said("starting without");
 }
@@ -45,7 +46,7 @@ static pid_t start_holder(bool with_child)
     OK(pipe(ready));
     if (!(pid = fork())) {
         setpgid(0, 0);
-        hws_gate_take_turn(&turn, &gpu, HWS_SECOND, NULL);
+        hws_gate_take_turn(&turn, &gpu, &(HwsWait){ hws_now() + HWS_SECOND }, NULL);
         if (!with_child || !fork())
             CHECK(write(ready[1], "", 1) == 1);
         sleep(30);

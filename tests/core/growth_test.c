@@ -1,6 +1,5 @@
-/* Which decoders the plugin makes small. */
-#include "plugin/decoder.h"
-#include "plugin/hook.h"
+/* Which decoders are made small. */
+#include "core/nvdec/decoder.h"
 #include "tests/test.h"
 
 static unsigned long made_with;
@@ -15,12 +14,19 @@ static int create(CUvideodecoder *handle, CUVIDDECODECREATEINFO *info)
 static int surfaces(cudaVideoCodec codec, int format, int asked)
 {
     CUVIDDECODECREATEINFO info = { 1920, 1088, asked, codec, .OutputFormat = format };
-    tcuvidCreateDecoder *wrapper = hws_decoder_hooks[0].wrapper;
+    HwsDriver table = hws_driver;
+    HwsProcess process;
+    HwsSetup setup = { &process, &table, test_log, .default_name = "test" };
+    HwsInstance *instance;
+    HwsDecoder *decoder;
     CUvideodecoder handle;
 
-    for (const HwsHook *hook = hws_decoder_hooks; hook->name; hook++)
-        *hook->real = (void *)create;
-    EQUAL(wrapper(&handle, &info), CUDA_ERROR_UNKNOWN);
+    table.cuvidCreateDecoder = create;
+    hws_options_init(&setup.options);
+    hws_process_init(&process, &setup.options);
+    CHECK(instance = hws_instance_new(&setup));
+    EQUAL(hws_decoder_create(&decoder, instance, &handle, &info), CUDA_ERROR_UNKNOWN);
+    hws_instance_close(&instance);
     return (int)made_with;
 }
 
@@ -31,6 +37,7 @@ TEST(a_decoder_starts_with_one_surface_only_if_it_can_grow)
 
     need_simulator();
     OK(hws_driver_init(&test_log));
+    OK(hws_driver_load(HWS_NVDEC, &test_log));
     OK(hws_driver.cuCtxCreate(&context, 0, 0));
     EQUAL(surfaces(cudaVideoCodec_H264, NV12, 8), 1);
     EQUAL(surfaces(cudaVideoCodec_HEVC, P216, 32), 1);

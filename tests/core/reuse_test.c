@@ -1,5 +1,5 @@
-/* The plugin's renumbering, against a decoder whose surfaces hold the serial of their picture. */
-#include "plugin/reuse.h"
+/* Surface reuse, against a decoder whose surfaces hold the serial of their picture. */
+#include "core/nvdec/reuse.h"
 #include "tests/test.h"
 
 enum { NUMBERS = 12 };

@@ -1,5 +1,4 @@
-#include "plugin/hook.h"
-#include "plugin/staging.h"
+#include "core/instance/staging.h"
 #include "tests/test.h"
 
 /* Three bands, with a margin on every side. */
@@ -10,7 +9,8 @@ typedef uint8_t Plane[HEIGHT + 2 * MARGIN][PITCH];
 static Plane source, result;
 static CUcontext context;
 static CUdeviceptr device;
-static int (*wrapper)(const CUDA_MEMCPY2D *, CUstream);
+static HwsDriver table;
+static HwsStaging staging = { &table, PTHREAD_MUTEX_INITIALIZER };
 static const CUDA_MEMCPY2D *meanwhile;
 static int calls, failing_call;
 
@@ -21,7 +21,7 @@ static int driver(const CUDA_MEMCPY2D *copy, CUstream stream)
 
     meanwhile = NULL;
     if (other)
-        return wrapper(other, stream);
+        return hws_staging_copy(&staging, other, stream);
     return ++calls == failing_call ? CUDA_ERROR_UNKNOWN : hws_driver.cuMemcpy2DAsync(copy, stream);
 }
 
@@ -32,16 +32,16 @@ static void start(void)
     OK(hws_driver_init(&test_log));
     OK(hws_driver.cuCtxCreate(&context, 0, 0));
     OK(hws_driver.cuMemAlloc(&device, sizeof(Plane)));
-    hws_staging_join(context);
-    wrapper = hws_staging_hooks[0].wrapper;
-    *hws_staging_hooks[0].real = (void *)driver;
+    table = hws_driver;
+    table.cuMemcpy2DAsync = driver;
+    hws_staging_join(&staging, context);
     for (size_t i = 0; i < sizeof(Plane); i++)
         source[i / PITCH][i % PITCH] = (uint8_t)(test_random(&seed) >> 8 | 1);
 }
 
 static void finish(void)
 {
-    hws_staging_leave(context);
+    hws_staging_leave(&staging, context);
     OK(hws_driver.cuMemFree(device));
     OK(hws_driver.cuCtxDestroy(context));
 }
@@ -67,7 +67,7 @@ static int copy_plane(bool down, bool overlapping)
     int ret;
 
     meanwhile = overlapping ? &copy : NULL;
-    ret = wrapper(&copy, NULL);
+    ret = hws_staging_copy(&staging, &copy, NULL);
     meanwhile = NULL;
     return ret;
 }

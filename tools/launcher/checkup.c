@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/driver/release.h"
 #include "core/instance/context.h"
 #include "core/instance/mps.h"
 #include "tools/launcher/child.h"
@@ -131,7 +132,7 @@ static void check_driver(Checkup *checkup, const HwsOptions *options)
         return;
     hws_nvml_driver_version(checkup->driver);
     HWS_CU(PROBLEMS(checkup), cuDriverGetVersion, &checkup->cuda_version);
-    if (checkup->cuda_version < HWS_FIRST_GROWING_DRIVER)
+    if (hws_driver_load(HWS_NVDEC, NULL) >= 0 && !hws_release_grows_decoders(&hws_driver))
         hws_log(NOTES(checkup), HWS_ERROR,
                 "decoders cannot grow on demand with this driver. Release 570 or later saves more");
     if (!has_mps)
