@@ -135,6 +135,8 @@ static int renumber_and_submit(HwsReuse *reuse, CUVIDPICPARAMS picture)
     reuse->listed = numbers_in(reuse, &picture);
     picture.CurrPicIdx = place(reuse, picture.CurrPicIdx);
     reuse->surfaces[picture.CurrPicIdx].read = false;
+    /* FFmpeg 9.0 reuses a number while its last picture is mapped. That unmap must not count. */
+    reuse->surfaces[picture.CurrPicIdx].mapped = 0;
     hws_picture_visit(&picture, reuse->codec, place, reuse);
     pthread_mutex_unlock(&reuse->lock);
     return reuse->submit(reuse->opaque, &picture);

@@ -123,7 +123,7 @@ TEST(no_order_of_calls_loses_a_picture_or_takes_more_than_ffmpeg)
     CHECK(saved > 0);
 }
 
-/* Leaves the third picture put off: the first is no reference any more, but has not been read. */
+/* Leaves the third picture deferred: the first is no reference any more, but has not been read. */
 static void decode_ahead(void)
 {
     start();
@@ -161,6 +161,33 @@ TEST(a_picture_that_fails_after_it_was_put_off_cannot_be_read)
     EQUAL(hws_reuse_locate(reuse, &number), CUDA_ERROR_UNKNOWN);
     OK(decode(2, 1 << 1));
     show(2);
+    hws_reuse_free(reuse);
+}
+
+TEST(a_picture_whose_surface_was_reused_cannot_be_mapped_again)
+{
+    int number = 0;
+
+    decode_ahead();
+    show(0);
+    EQUAL(map(2), 0);
+    EQUAL(hws_reuse_locate(reuse, &number), HWS_CUDA_INVALID_VALUE);
+    show(1);
+    show(1);
+    hws_reuse_free(reuse);
+}
+
+/* FFmpeg 9.0 with unsafe_output gives a number to a new picture while the last one is mapped. */
+TEST(a_late_unmap_does_not_free_the_next_picture_with_that_number)
+{
+    start();
+    OK(decode(0, 0));
+    map(0);
+    OK(decode(0, 0));
+    unmap(0);
+    OK(decode(1, 0));
+    show(1);
+    show(0);
     hws_reuse_free(reuse);
 }
 
