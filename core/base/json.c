@@ -3,27 +3,6 @@
 
 #include "core/base/json.h"
 
-int hws_utf8_length(const char *text)
-{
-    static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
-    const unsigned char *bytes = (const unsigned char *)text;
-    int length = *bytes >= 0xf0 ? 4 : *bytes >= 0xe0 ? 3 : 2;
-    uint32_t code = *bytes & 0x7fU >> length;
-
-    if (*bytes < 0x80)
-        return 1;
-    if (*bytes < 0xc0 || *bytes > 0xf4)
-        return 0;
-    for (int i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (bytes[i] & 0x3f);
-    }
-    if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
-        return 0;
-    return length;
-}
-
 static void write_quoted(FILE *file, const char *text)
 {
     fputc('"', file);
@@ -33,8 +12,8 @@ static void write_quoted(FILE *file, const char *text)
             fputs("\\ufffd", file);
         else if (*text == '"' || *text == '\\')
             fprintf(file, "\\%c", *text);
-        else if ((unsigned char)*text < ' ')
-            fprintf(file, "\\u%04x", (unsigned)*text);
+        else if (hws_text_control(text))
+            fprintf(file, "\\u%04x", hws_text_control(text));
         else
             fwrite(text, 1, length, file);
         text += HWS_MAX(length, 1);

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "core/base/util.h"
+#include "core/base/text.h"
 
 typedef struct HwsJson {
     FILE *file;
@@ -21,8 +21,5 @@ void hws_json_string(HwsJson *json, const char *key, const char *value);
 void hws_json_integer(HwsJson *json, const char *key, int64_t value);
 void hws_json_real(HwsJson *json, const char *key, double value);
 void hws_json_bool(HwsJson *json, const char *key, bool value);
-
-/* The length of the well-formed UTF-8 character at text, or 0. */
-int hws_utf8_length(const char *text);
 
 #endif

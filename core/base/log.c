@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/base/log.h"
+#include "core/base/text.h"
 
 bool hws_verbose(void)
 {
@@ -32,9 +33,7 @@ void hws_log(const HwsLog *log, HwsLevel level, const char *format, ...)
     va_end(args);
 
     /* Messages quote what users typed, which must not forge a line or drive a terminal. */
-    for (char *c = line; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == 0x7f)
-            *c = '?';
+    hws_text_make_printable(line);
     log->write(log->opaque, level, line);
     errno = saved_errno;
 }

@@ -4,6 +4,9 @@
 
 #include "core/base/util.h"
 
+/* The length of the well-formed UTF-8 character at text, or 0. */
+int hws_utf8_length(const char *text);
+
 /*
  * The code point of the well-formed UTF-8 character at text if it would drive a terminal, break a
  * line or reorder the text around it: C0 and C1 controls, DEL, line and paragraph separators, and
