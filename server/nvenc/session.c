@@ -30,7 +30,7 @@ static void destroy_session(HwsJob *job, HwsObject *object)
     free(session);
 }
 
-const HwsObjectType hws_session_type = { "NVENC session", destroy_session, HWS_TALLY_SESSION,
+const HwsObjectType hws_session_type = { "session of NVENC", destroy_session, HWS_TALLY_SESSION,
                                          .urgent = true };
 
 int hws_session_close(HwsSessionCall *call)

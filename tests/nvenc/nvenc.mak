@@ -1,6 +1,12 @@
 # The tests of NVENC through the server.
-$(CHECK)/helpers/nvenc_layouts: $(O)/obj/tests/nvenc/layouts.o $(O)/obj/tests/sim/encoder_apis.o \
-		$(addprefix $(O)/obj/server/nvenc/,layout.o program_api.o)
+NVENC_TESTS = $(addprefix $(CHECK)/,$(filter %_test,$(call names,tests/nvenc)))
+SIM_APIS = $(O)/obj/tests/sim/encoder_apis.o
+
+$(NVENC_TESTS): $(CHECK)/%: $(O)/obj/tests/nvenc/%.o $(SIM_APIS) $(O)/obj/tests/test.o \
+		$(addprefix $(O)/obj/tests/nvenc/,client.o devices.o) $(SERVER) $(CORE)
+	$(call link_program,-ldl)
+
+$(CHECK)/helpers/nvenc_layouts: $(O)/obj/tests/nvenc/layouts.o $(SIM_APIS) $(SERVER)
 	$(call link_program)
 
-tests: $(CHECK)/helpers/nvenc_layouts
+tests: $(NVENC_TESTS) $(CHECK)/helpers/nvenc_layouts

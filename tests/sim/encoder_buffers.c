@@ -81,6 +81,8 @@ static int nvEncCreateInputBuffer(void *handle, NV_ENC_CREATE_INPUT_BUFFER *para
         sim_delete(buffer);
         return NV_ENC_ERR_OUT_OF_MEMORY;
     }
+    if (sim_setting("HWSIM_STALE_INPUTS", 0))
+        memset(sim_memory_at(buffer->address, 1), 0xa5, sim_picture_size(buffer));
     params->inputBuffer = buffer;
     return 0;
 }

@@ -177,6 +177,8 @@ static int finish_packet(Session *session, Buffer *output)
     output->source = NULL;
     if (!data || input->locked)
         return VIOLATION(NV_ENC_ERR_RESOURCE_NOT_MAPPED, "the input is gone or locked");
+    if (sim_setting("HWSIM_STALE_INPUTS", 0))
+        sim_log("padding: %s", data[sim_picture_size(input) - 1] ? "stale" : "clear");
     picture = find_planes(session, input, data);
     output->checksum = hash_samples(output->checksum, session, input, data);
     if (sim_setting("HWSIM_UNREPEATABLE", 0))
