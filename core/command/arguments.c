@@ -46,11 +46,8 @@ bool hws_argument_covers_video(const HwsArgument *argument)
            hws_in_list("v V", argument->specifier, strlen(argument->specifier));
 }
 
-static bool is_switch(const HwsArgument *argument, const char *next)
+static bool is_switch(const char *name, size_t length, const char *next)
 {
-    const char *name = argument->name;
-    size_t length = argument->length;
-
     if (hws_in_list(queries, name, length))
         return !next || *next == '-';
     if (hws_in_list(former_numbers, name, length))
@@ -60,14 +57,12 @@ static bool is_switch(const HwsArgument *argument, const char *next)
 }
 
 /* A value that looks like an option suggests a switch that is not in the list. */
-static bool has_odd_value(const HwsArgument *argument)
+static bool is_odd_value(const char *name, size_t length, const char *value)
 {
-    const char *value = argument->value;
-
     if (!value)
         return true;
-    return value[0] == '-' && is_letter(value[1]) && !hws_argument_is(argument, "i") &&
-           !memmem(argument->name, argument->length, "flags", 5);
+    return value[0] == '-' && is_letter(value[1]) && !hws_in_list("i", name, length) &&
+           !memmem(name, length, "flags", 5);
 }
 
 bool hws_command_next(char *const *argv, HwsArgument *argument)
@@ -85,9 +80,9 @@ bool hws_command_next(char *const *argv, HwsArgument *argument)
         size_t length = strcspn(++text, ":");
         *argument = (HwsArgument){ index, text, length, text + length + (text[length] == ':'),
                                    .doubtful = *text == '/' };
-        if (!is_switch(argument, argv[index + 1])) {
+        if (!is_switch(text, length, argv[index + 1])) {
             argument->value = argv[index + 1];
-            argument->doubtful |= has_odd_value(argument);
+            argument->doubtful |= is_odd_value(text, length, argv[index + 1]);
         }
     }
     return true;
