@@ -139,7 +139,7 @@ add_output() {
         ! chance 90 || choose_chain
     elif chance 30; then
         choose_chain
-        CHAIN=hwupload_cuda,$CHAIN
+        CHAIN=format=$FORMAT,hwupload_cuda,$CHAIN
     else
         pick null scale=96:64 fps=10
         ARGUMENTS+=(-vf "$PICK")
