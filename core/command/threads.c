@@ -36,48 +36,70 @@ static int stock_threads(const HwsCommand *command)
     return count > 1 ? HWS_MIN(count, MAX_STOCK_THREADS - 1) + 1 : 1;
 }
 
-static Addition choose_automatically(const HwsCommand *command, const HwsInput *input)
+/* Why "auto" must leave an input alone, or NULL. */
+static const char *obstacle_to_auto(const HwsCommand *command, const HwsInput *input)
 {
-    int stock = stock_threads(command), threads = input->paced ? 1 : UNPACED_THREADS;
-    /* A single thread brings no surface of its own. */
-    int spares = stock - (threads > 1 ? threads : 0);
-
-    if (!input->cuda_frames || !input->no_fallback || input->odd_pool || threads >= stock)
-        return (Addition){ 0 };
+    if (input->mixed || !input->cuda_frames || !input->no_fallback)
+        return "it could be decoded in software";
+    if (input->odd_pool)
+        return "the size of its pool of surfaces is not known";
     /*
      * The plugin cannot tell the decoders apart. It could not lower this one's request to NVDEC's
      * limit without also hiding a refusal that another one depends on.
      */
-    if (command->may_fall_back || command->may_use_cuvid)
+    if (command->may_fall_back)
+        return "another input could be decoded in software";
+    return command->may_use_cuvid ? "the command has a *_cuvid decoder" : NULL;
+}
+
+static Addition choose_automatically(const HwsCommand *command, int number, const HwsLog *log)
+{
+    const HwsInput *input = &command->inputs[number];
+    const char *obstacle = obstacle_to_auto(command, input);
+    int stock = stock_threads(command), threads = input->paced ? 1 : UNPACED_THREADS;
+
+    if (!obstacle && threads >= stock)
+        obstacle = "that is low already";
+    if (obstacle) {
+        hws_log(log, HWS_VERBOSE, "input %d keeps FFmpeg's thread count, as %s", number, obstacle);
         return (Addition){ 0 };
-    return (Addition){ threads, spares };
+    }
+    /* A single thread brings no surface of its own. */
+    return (Addition){ threads, stock - (threads > 1 ? threads : 0) };
+}
+
+static void explain_own_count(const HwsCommand *command, int number, int64_t option,
+                              const HwsLog *log)
+{
+    const char *threads = command->inputs[number].threads;
+    long count = strtol(threads, NULL, 10);
+
+    if (option > 0 && count != option)
+        hws_log(log, HWS_WARNING,
+                "decode_threads=%d does not apply to input %d, which has its own -threads %.16s",
+                (int)option, number, threads);
+    else if (count != 1) /* NVENC may depend on the threads' surfaces, so then there is no advice */
+        hws_log(log, HWS_VERBOSE, "input %d keeps its own thread count%s", number,
+                command->may_use_nvenc ? "" : "; -threads 1 before its -i would save GPU memory");
 }
 
 static Addition choose(const HwsCommand *command, int number, int64_t option, const HwsLog *log)
 {
     const HwsInput *input = &command->inputs[number];
-    Addition addition = { 0 };
 
-    if (input->cuvid && option > 0)
-        hws_log(log, HWS_WARNING,
+    if (!input->cuda && !input->mixed && !input->cuvid)
+        return (Addition){ 0 };
+    if (input->cuvid)
+        hws_log(log, option > 0 ? HWS_WARNING : HWS_VERBOSE,
                 "decode_threads does not apply to input %d: *_cuvid decoders have no threads",
                 number);
-    if (!input->cuda || input->mixed || input->cuvid)
-        return addition;
-    if (!input->threads && option > 0)
-        addition.threads = (int)option;
-    else if (!input->threads && option == HWS_AUTO)
-        addition = choose_automatically(command, input);
-    else if (option > 0 && strtol(input->threads, NULL, 10) != option)
-        hws_log(log, HWS_WARNING,
-                "decode_threads=%d does not apply to input %d, which has its own -threads %.16s",
-                (int)option, number, input->threads);
-
-    if (!addition.threads && (!input->threads || strcmp(input->threads, "1") != 0))
-        hws_log(log, HWS_VERBOSE, "input %d keeps %s thread count%s", number,
-                input->threads ? "its own" : "FFmpeg's",
-                command->may_use_nvenc ? "" : "; -threads 1 before its -i would save GPU memory");
-    return addition;
+    else if (input->threads)
+        explain_own_count(command, number, option, log);
+    else if (option == HWS_AUTO)
+        return choose_automatically(command, number, log);
+    else if (option > 0)
+        return (Addition){ (int)option };
+    return (Addition){ 0 };
 }
 
 static bool can_tell_cuda_inputs(const HwsCommand *command)

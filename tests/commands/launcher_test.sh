@@ -157,6 +157,10 @@ test_other_commands_keep_their_threads() {
     unchanged -hwaccel vaapi -hwaccel_device /dev/dri/x,y=z -i a b
     exits 0 hwslim -v ./ffmpeg -threads 2 "${CUDA[@]}" -i a b
     has err '-threads 1 before its -i would save'
+    exits 0 hwslim -v ./ffmpeg -threads 2 "${CUDA[@]}" -i a -c:v h264_nvenc b
+    lacks err '-threads 1'
+    exits 0 hwslim -v ./ffmpeg -hwaccel cuda -i a b
+    has err 'as it could be decoded in software'
 }
 
 test_decode_threads_can_be_forced_or_kept() {
