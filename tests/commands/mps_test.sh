@@ -113,3 +113,14 @@ test_an_administrators_daemon_is_used_and_left_running() {
     exits 0 hwslim mps status
     echo quit | nvidia-cuda-mps-control
 }
+
+test_each_context_of_a_job_takes_a_place() {
+    use_standin
+    hwslim mps start 2>/dev/null
+    "$HWSLIM_BIN" -o mps=1,share=0 "$FFMPEG" -init_hw_device cuda=a -init_hw_device cuda=b "${CAMERA[@]:1}" -progress progress &
+    eventually grep -q '^frame=[1-9]' progress
+    exits 0 hwslim mps status --json
+    json out ".daemons[0] | .jobs == 1 and .places_taken == $(logged ^create) and .places_taken > 1"
+    kill $!
+    hwslim mps stop --wait
+}
