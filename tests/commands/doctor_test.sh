@@ -7,19 +7,25 @@ doctor() {
 test_it_measures_contexts_and_tries_ffmpeg() {
     doctor 0 --json
     json out '.works and .ffmpeg.reached and (.gpus[0] | .default_context_bytes > .hwslim_context_bytes and
-        .hwslim_context_bytes > 0 and any(.nvdec[]; . == "h264"))'
+        .hwslim_context_bytes > 0 and any(.nvdec[]; . == "h264") and .codecs_known and .server_works and
+        .server_context_bytes > 0 and .server_context_bytes < .default_context_bytes)'
     on_simulator || return 0
     HWSIM_GPUS=2 HWSIM_CODECS=2 doctor 0
     equal "$(grep -c '527 MiB by default, 263 MiB under hwslim' out)" 2
+    equal "$(grep -c 'one context for all its jobs: 263 MiB' out)" 2
     grep -qx '  NVENC    h264 hevc' out
 }
 
 test_lesser_troubles_come_with_remedies() {
     need_simulator
     HWSIM_NO_NVENC=1 HWSIM_FAIL=nvmlInit_v2 HWSIM_DRIVER_VERSION=12040 HWSIM_CAPABILITY=61 HWSIM_NAME="GeForce MX150" doctor 0
-    for text in libx264 "add 'utility'" 'Release 570' 'too old for video under MPS' 'unknown by default'; do
+    for text in libx264 'NVML does not start' 'Release 570' 'too old for video under MPS' 'unknown by default'; do
         has out "$text"
     done
+    mkdir broken
+    touch broken/libnvidia-ml.so.1
+    LD_LIBRARY_PATH=$PWD/broken:$LD_LIBRARY_PATH doctor 0
+    has out "add 'utility'"
 }
 
 test_it_fails_where_hwslim_cannot_work() {
@@ -34,6 +40,30 @@ test_it_fails_where_hwslim_cannot_work() {
     chmod +x ffmpeg
     doctor 1 --ffmpeg ./ffmpeg --json
     json out '.ffmpeg.has_cuda and (.ffmpeg.reached | not) and (.works | not)'
+}
+
+test_a_full_card_is_not_said_to_lack_codecs_or_the_plugin() {
+    need_simulator
+    HWSIM_MEMORY_MIB=300 doctor 1
+    for text in 'NVDEC    unknown' 'NVENC    unknown' 'plugin   reaches it' 'server   not tried' ',wait=60s.'; do
+        has out "$text"
+    done
+    equal "$(grep -c ^Problem out)" 1
+    HWSIM_MEMORY_MIB=300 doctor 1 --json
+    json out '.ffmpeg.reached and (.gpus[0] | .nvdec == [] and (.codecs_known | not) and .server_works == null)'
+    HWSIM_SESSION_CAP=0 HWSIM_FAIL=cuvidGetDecoderCaps=2 doctor 0
+    has out 'NVDEC    unknown'
+    has out 'NVENC    unknown'
+    lacks out 'decodes no codec'
+    hwslim status --json >status.json
+    json status.json '[.failures | .. | numbers] | add == 0'
+}
+
+test_a_wrapper_is_looked_through() {
+    hwslim wrap app --ffmpeg "$FFMPEG" -o report=own.json >/dev/null
+    doctor 0 --ffmpeg app/bin/ffmpeg --json
+    json out ".ffmpeg.reached and .ffmpeg.path == \"$FFMPEG\""
+    [ ! -e own.json ]
 }
 
 # An empty file in a library's place hides any real one further down the search path.

@@ -1,15 +1,12 @@
-/* hwslim doctor's examinations. Each thing is found out by trying it. */
+/* hwslim doctor's examination of the driver and the GPUs. Each thing is found out by trying it. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "core/driver/release.h"
 #include "core/instance/context.h"
 #include "core/instance/mps.h"
-#include "tools/launcher/child.h"
 #include "tools/launcher/doctor.h"
 #include "tools/program.h"
-
-#define PATIENCE (60 * HWS_SECOND)
 
 static void add_finding(Checkup *checkup, bool fatal, const char *text)
 {
@@ -27,20 +24,17 @@ static void add_finding(Checkup *checkup, bool fatal, const char *text)
 }
 
 /* Core's messages name cause and remedy already, so they become the findings. */
-static void write_problem(void *opaque, HwsLevel level, const char *line)
+void checkup_write_problem(void *checkup, HwsLevel level, const char *line)
 {
     if (level != HWS_VERBOSE)
-        add_finding(opaque, true, line);
+        add_finding(checkup, true, line);
 }
 
-static void write_note(void *opaque, HwsLevel level, const char *line)
+void checkup_write_note(void *checkup, HwsLevel level, const char *line)
 {
     if (level != HWS_VERBOSE)
-        add_finding(opaque, false, line);
+        add_finding(checkup, false, line);
 }
-
-#define PROBLEMS(checkup) (&(const HwsLog){ write_problem, checkup })
-#define NOTES(checkup) (&(const HwsLog){ write_note, checkup })
 
 static void check_decoders(Checkup *checkup, GpuCheckup *gpu, CUcontext context)
 {
@@ -65,14 +59,20 @@ static void check_decoders(Checkup *checkup, GpuCheckup *gpu, CUcontext context)
     if (hws_driver_load(HWS_NVDEC, PROBLEMS(checkup)) < 0 ||
         hws_cuda_enter(context, PROBLEMS(checkup)) < 0)
         return;
-    for (int i = 0; i < HWS_COUNT(codecs); i++) {
+    gpu->decoders.known = true;
+    for (int i = 0; i < HWS_COUNT(codecs) && hws_driver.cuvidGetDecoderCaps; i++) {
         CUVIDDECODECAPS caps = { codecs[i].codec, cudaVideoChromaFormat_420, codecs[i].extra_bits };
-        if (hws_driver.cuvidGetDecoderCaps && !hws_driver.cuvidGetDecoderCaps(&caps) &&
-            caps.bIsSupported)
-            gpu->decoders[count++] = codecs[i].name;
+        int result = hws_driver.cuvidGetDecoderCaps(&caps);
+
+        gpu->decoders.known &= result != HWS_CUDA_OUT_OF_MEMORY;
+        if (!result && caps.bIsSupported)
+            gpu->decoders.names[count++] = codecs[i].name;
     }
     hws_cuda_leave(0, PROBLEMS(checkup));
-    if (!count)
+    if (!gpu->decoders.known)
+        hws_log(NOTES(checkup), HWS_ERROR, "GPU %d is too full to say what it decodes. Stop a job",
+                gpu->gpu.device);
+    else if (!count)
         hws_log(
             NOTES(checkup), HWS_ERROR,
             "GPU %d decodes no codec. If it should, see that libnvcuvid is of the driver's release",
@@ -82,12 +82,12 @@ static void check_decoders(Checkup *checkup, GpuCheckup *gpu, CUcontext context)
 static void check_encoders(Checkup *checkup, GpuCheckup *gpu, CUcontext context)
 {
     HwsNvenc nvenc;
-    int count = 0;
+    int count = 0, ret = hws_nvenc_query(&nvenc, context, NOTES(checkup));
 
-    hws_nvenc_query(&nvenc, context, NOTES(checkup));
+    gpu->encoders.known = ret != -ENOMEM && ret != -EIO && ret != HWS_ERROR_SESSION_CAP;
     for (int i = 0; i < HWS_NVENC_CODECS; i++)
         if (nvenc.codecs[i].supported)
-            gpu->encoders[count++] = hws_nvenc_codec_names[i];
+            gpu->encoders.names[count++] = hws_nvenc_codec_names[i];
 }
 
 static void check_gpu(Checkup *checkup, GpuCheckup *gpu, const HwsOptions *options)
@@ -98,11 +98,11 @@ static void check_gpu(Checkup *checkup, GpuCheckup *gpu, const HwsOptions *optio
     HwsContext *context;
 
     gpu->memory = hws_nvml_memory(&gpu->gpu);
-    gpu->default_size = gpu->slim_size = gpu->slim_stack = HWS_UNKNOWN;
+    gpu->default_size = gpu->slim_size = gpu->slim_stack = gpu->server_size = HWS_UNKNOWN;
     if (gpu->memory.free == HWS_UNKNOWN)
-        hws_log(
-            NOTES(checkup), HWS_ERROR,
-            "without NVML, memory cannot be measured and min_free does not work. " HWS_NVML_REMEDY);
+        hws_log(NOTES(checkup), HWS_ERROR,
+                "memory cannot be measured and min_free does not work, because %s",
+                hws_nvml_why_unknown(&gpu->gpu));
 
     hws_options_init(&untouched);
     untouched.value[HWS_OPT_STACK_SIZE] = HWS_KEEP;
@@ -114,6 +114,7 @@ static void check_gpu(Checkup *checkup, GpuCheckup *gpu, const HwsOptions *optio
     request.options = options;
     if (hws_context_acquire(&context, &request, PROBLEMS(checkup)) < 0)
         return;
+    gpu->has_room = true;
     hws_context_footprint(context, &footprint);
     gpu->slim_size = footprint.size;
     gpu->slim_stack = footprint.current[HWS_OPT_STACK_SIZE];
@@ -152,62 +153,6 @@ static void check_driver(Checkup *checkup, const HwsOptions *options)
             hws_log(NOTES(checkup), HWS_ERROR,
                     "GPU %d is too old for video under MPS. Run its jobs without mps=1", index);
     }
-}
-
-/* Makes a device and nothing else, so it needs no codec. ffmpeg then finds no output. */
-static void try_plugin(Checkup *checkup)
-{
-    char self[PATH_MAX] = "", output[4096];
-    const char *argv[] = { self,   "-v", "--", checkup->ffmpeg, "-v", "error", "-init_hw_device",
-                           "cuda", NULL };
-
-    program_self(self);
-    unsetenv(HWS_ENV_OPTIONS);
-    child_run(argv, "", output, sizeof(output), PATIENCE);
-    checkup->ffmpeg_reached = strstr(output, "own context with stack_size=");
-    output[strcspn(output, "\n")] = '\0';
-    if (!checkup->ffmpeg_reached)
-        hws_log(PROBLEMS(checkup), HWS_ERROR,
-                "the plugin did not reach ffmpeg (%.200s). If that is a script or a snap, name the "
-                "real program with --ffmpeg",
-                output);
-}
-
-static void check_ffmpeg(Checkup *checkup, const char *name)
-{
-    const char *path = checkup->ffmpeg, *obstacle;
-    char output[4096];
-    Program program;
-
-    if (program_find(checkup->ffmpeg, name) < 0) {
-        *checkup->ffmpeg = '\0';
-        hws_log(PROBLEMS(checkup), HWS_ERROR,
-                "cannot find %s. Install ffmpeg, or name it with --ffmpeg", name);
-        return;
-    }
-    program = program_inspect(path);
-    checkup->ffmpeg_shared = program.shared_libavutil;
-    if (child_run((const char *[]){ path, "-version", NULL }, "", output, sizeof(output),
-                  PATIENCE) ||
-        sscanf(output, "ffmpeg version %63s", checkup->ffmpeg_version) != 1) {
-        output[strcspn(output, "\n")] = '\0';
-        hws_log(PROBLEMS(checkup), HWS_ERROR,
-                "%s does not run as ffmpeg (%.200s). Name one with --ffmpeg", path, output);
-        return;
-    }
-    child_run((const char *[]){ path, "-hide_banner", "-hwaccels", NULL }, "", output,
-              sizeof(output), PATIENCE);
-    if (!(checkup->ffmpeg_has_cuda = strstr(output, "\ncuda\n")))
-        hws_log(PROBLEMS(checkup), HWS_ERROR,
-                "%s was built without CUDA. Use a build with it, such as Debian's or conda-forge's",
-                path);
-    else if ((obstacle = program_obstacle(program)))
-        hws_log(
-            PROBLEMS(checkup), HWS_ERROR,
-            "%s %s, so it cannot take the plugin. Use one that is linked against a shared glibc",
-            path, obstacle);
-    else if (checkup->gpu_count)
-        try_plugin(checkup);
 }
 
 void run_checkup(Checkup *checkup, const char *ffmpeg, const HwsOptions *options)

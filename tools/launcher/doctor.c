@@ -1,18 +1,20 @@
-/* hwslim doctor: its arguments and its output. */
+/* hwslim doctor: its arguments, and its findings as text. */
 #include <getopt.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-#include "core/base/json.h"
 #include "tools/launcher/doctor.h"
 #include "tools/launcher/launcher.h"
 
 static const char usage[] =
-    "Usage: hwslim doctor [--ffmpeg PATH] [--json]\n"
+    "Usage: hwslim doctor [--ffmpeg PATH] [--verify] [--json]\n"
     "\n"
     "Say what each GPU, the driver and ffmpeg can do, and what hwslim saves.\n"
     "It makes a context on each GPU for a moment.\n"
     "\n"
     "  --ffmpeg PATH  the ffmpeg to try (default: the one on PATH)\n"
+    "  --verify       also compare the output of stock, hwslim and the server, for decoding,\n"
+    "                 scaling and each encoder. It takes about a minute for each GPU\n"
     "  --json         print the findings as JSON\n";
 
 static const char *in_mib(char text[32], int64_t bytes)
@@ -23,12 +25,62 @@ static const char *in_mib(char text[32], int64_t bytes)
     return text;
 }
 
-static void print_codecs(const char *label, const char *const *names)
+static void print_codecs(const char *label, const Codecs *codecs)
 {
-    printf("  %-8s%s", label, *names ? "" : " none");
-    for (; *names; names++)
-        printf(" %s", *names);
+    printf("  %-8s%s", label, *codecs->names ? "" : codecs->known ? " none" : " unknown");
+    for (const char *const *name = codecs->names; *name; name++)
+        printf(" %s", *name);
     putchar('\n');
+}
+
+static void print_server(const GpuCheckup *gpu)
+{
+    char size[32];
+
+    if (gpu->server_works)
+        printf("  server   works, with one context for all its jobs: %s\n",
+               in_mib(size, gpu->server_size));
+    else
+        printf("  server   %s\n", gpu->server_tried ? "does not work" : "not tried");
+}
+
+static void print_check(const Check *check)
+{
+    printf("  %-24s %-12s", check->name, verdict_names[check->verdict]);
+    for (int i = 0; i <= WAY_COUNT; i++) {
+        int64_t value = i < WAY_COUNT ? check->memory[i] : check->stack;
+
+        if (value == HWS_UNKNOWN)
+            printf(" %6s", "-");
+        else
+            printf(" %6d", i < WAY_COUNT ? hws_mib(value) : (int)value);
+    }
+    putchar('\n');
+    if (*check->detail)
+        printf("    %s\n", check->detail);
+}
+
+static void print_verification(const GpuCheckup *gpu)
+{
+    const Verification *verification = &gpu->verification;
+
+    if (!verification->count)
+        return;
+    printf("\nGPU %d: one job's output, its MiB with a context of its own or the server's, and "
+           "NVENC's stack\n  %-24s %-12s  stock hwslim server  stack\n",
+           gpu->gpu.device, "job", "output");
+    for (int i = 0; i < verification->count; i++)
+        print_check(&verification->checks[i]);
+    if (!gpu->encoders.known)
+        puts("  NVENC could not be asked what it encodes, so it was not tried.");
+    else if (!*gpu->encoders.names)
+        puts("  There is no NVENC to try.");
+    else if (verification->remembered)
+        printf("  The pass is remembered: server=auto now forwards NVENC API %d.%d on this card "
+               "and driver.\n",
+               verification->nvenc_api >> 4, verification->nvenc_api & 15);
+    else
+        puts("  No pass is remembered from this run, which server=auto needs to forward NVENC.");
 }
 
 static void print_gpu(const Checkup *checkup, const GpuCheckup *gpu)
@@ -44,8 +96,9 @@ static void print_gpu(const Checkup *checkup, const GpuCheckup *gpu)
     if (gpu->slim_stack != HWS_UNKNOWN)
         printf(" (stack_size=%d)", (int)gpu->slim_stack);
     putchar('\n');
-    print_codecs("NVDEC", gpu->decoders);
-    print_codecs("NVENC", gpu->encoders);
+    print_codecs("NVDEC", &gpu->decoders);
+    print_codecs("NVENC", &gpu->encoders);
+    print_server(gpu);
     printf("  MPS      %s\n", !gpu->mps_usable       ? "not usable"
                               : checkup->mps_running ? "usable, and running"
                                                      : "usable; 'hwslim mps start' starts it");
@@ -71,81 +124,30 @@ static void print_text(const Checkup *checkup)
                checkup->findings[i].text);
     puts(checkup->works ? "hwslim works here."
                         : "hwslim cannot work here until the problems are solved.");
-}
-
-static void write_codecs(HwsJson *json, const char *key, const char *const *names)
-{
-    hws_json_open(json, key, '[');
-    for (; *names; names++)
-        hws_json_string(json, NULL, *names);
-    hws_json_close(json, ']');
-}
-
-static void write_gpu(HwsJson *json, const GpuCheckup *gpu)
-{
-    hws_json_open(json, NULL, '{');
-    hws_json_integer(json, "index", gpu->gpu.device);
-    hws_json_string(json, "name", gpu->gpu.name);
-    hws_json_string(json, "uuid", gpu->gpu.uuid);
-    hws_json_integer(json, "compute_capability", gpu->gpu.capability);
-    hws_json_integer(json, "free_bytes", gpu->memory.free);
-    hws_json_integer(json, "total_bytes", gpu->memory.total);
-    hws_json_integer(json, "default_context_bytes", gpu->default_size);
-    hws_json_integer(json, "hwslim_context_bytes", gpu->slim_size);
-    hws_json_integer(json, "stack_size", gpu->slim_stack);
-    write_codecs(json, "nvdec", gpu->decoders);
-    write_codecs(json, "nvenc", gpu->encoders);
-    hws_json_bool(json, "mps_usable", gpu->mps_usable);
-    hws_json_close(json, '}');
-}
-
-static void print_json(const Checkup *checkup)
-{
-    HwsJson json = { .file = stdout };
-
-    hws_json_open(&json, NULL, '{');
-    hws_json_integer(&json, "format_version", 1);
-    hws_json_bool(&json, "works", checkup->works);
-    hws_json_string(&json, "driver", *checkup->driver ? checkup->driver : NULL);
-    hws_json_integer(&json, "cuda_version",
-                     checkup->cuda_version ? checkup->cuda_version : HWS_UNKNOWN);
-    hws_json_bool(&json, "mps_running", checkup->mps_running);
-    hws_json_open(&json, "gpus", '[');
+    if (!checkup->verifying)
+        return;
     for (int i = 0; i < checkup->gpu_count; i++)
-        write_gpu(&json, &checkup->gpus[i]);
-    hws_json_close(&json, ']');
-    hws_json_open(&json, "ffmpeg", '{');
-    hws_json_string(&json, "path", *checkup->ffmpeg ? checkup->ffmpeg : NULL);
-    hws_json_string(&json, "version", *checkup->ffmpeg_version ? checkup->ffmpeg_version : NULL);
-    hws_json_bool(&json, "has_cuda", checkup->ffmpeg_has_cuda);
-    hws_json_bool(&json, "shared_libavutil", checkup->ffmpeg_shared);
-    hws_json_bool(&json, "reached", checkup->ffmpeg_reached);
-    hws_json_close(&json, '}');
-    hws_json_open(&json, "findings", '[');
-    for (int i = 0; i < checkup->finding_count; i++) {
-        hws_json_open(&json, NULL, '{');
-        hws_json_bool(&json, "fatal", checkup->findings[i].fatal);
-        hws_json_string(&json, "text", checkup->findings[i].text);
-        hws_json_close(&json, '}');
-    }
-    hws_json_close(&json, ']');
-    hws_json_close(&json, '}');
+        print_verification(&checkup->gpus[i]);
+    puts(checkup->verified ? "Verification passed." : "Verification did not pass.");
 }
 
 int doctor_main(int argc, char **argv, const HwsOptions *options)
 {
     static const struct option flags[] = {
         { "ffmpeg", required_argument, NULL, 'f' },
+        { "verify", no_argument, NULL, 'v' },
         { "json", no_argument, NULL, 'j' },
         { "help", no_argument, NULL, 'h' },
         { NULL },
     };
     static Checkup checkup;
     const char *ffmpeg = "ffmpeg";
-    bool as_json = false;
+    bool as_json = false, verify = false;
     int flag;
 
-    while ((flag = getopt_long(argc, argv, "h", flags, NULL)) == 'f' || flag == 'j') {
+    while ((flag = getopt_long(argc, argv, "h", flags, NULL)) == 'f' || flag == 'j' ||
+           flag == 'v') {
+        verify |= flag == 'v';
         as_json |= flag == 'j';
         ffmpeg = flag == 'f' ? optarg : ffmpeg;
     }
@@ -153,7 +155,12 @@ int doctor_main(int argc, char **argv, const HwsOptions *options)
         fputs(usage, flag == 'h' ? stdout : stderr);
         return flag == 'h' ? EXIT_SUCCESS : EXIT_USAGE;
     }
+    probes_catch_signals();
     run_checkup(&checkup, ffmpeg, options);
-    (as_json ? print_json : print_text)(&checkup);
-    return checkup.works ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (verify)
+        run_verification(&checkup, options);
+    if (probes_interrupted)
+        return hws_fail(&hws_stderr, 128 + probes_interrupted, "interrupted");
+    (as_json ? print_checkup_json : print_text)(&checkup);
+    return (verify ? checkup.verified : checkup.works) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
