@@ -27,7 +27,7 @@ test_threads_are_compared_three_ways_alone() {
     load 0 -n 3 --compare -c:v libx264 "${SMALL[@]}"
     json out '.format_version == 1 and .mode == "threads" and ([.setups[].result] |
         all(.encoder == "libx264" and .failed == 0 and .slowest_fps > 0 and .total_fps >= 3 * .slowest_fps and
-            .host_bytes > 0 and .first_frame_slowest_seconds > 0 and .peak_bytes >= .steady_bytes) and
+            .host_bytes > 0 and .cpu_cores > 0 and .first_frame_slowest_seconds > 0 and .peak_bytes >= .steady_bytes) and
         .[0].steady_bytes > 2 * .[1].steady_bytes and .[1].steady_bytes > .[2].steady_bytes)'
 }
 
@@ -162,7 +162,7 @@ test_a_command_that_has_hwslim_is_compared_without_it() {
     [ -s r0 ]
 }
 
-test_hwslim_inside_a_script_is_not_called_stock() {
+test_hwslim_inside_a_script_is_not_called_stock_alone() {
     load 0 -n 1 --compare=stock,hwslim -- sh -c '"$@"; :' sh "$HWSLIM_BIN" "${CAMERA[@]}"
     has err "stock is left out, because its instances had hwslim's plugin loaded"
     json out '.setups | keys == ["hwslim"]'
@@ -219,4 +219,48 @@ test_max_stops_short_of_a_containers_memory_limit() {
         json out '.setups.hwslim | .max == 1 and .limit == "host_memory" and (.trials | length) == 1'
     done
     [ -e out ] || skip "this process is in no control group"
+}
+
+test_a_cause_comes_from_the_status_records_and_not_from_words() {
+    need_simulator
+    HWSIM_MEMORY_MIB=1000 load 1 -n 1 -o min_free=2GiB -- sh -c '"$@" 2>/dev/null; exit' sh "${CAMERA[@]}"
+    json out '.setups.hwslim.result.failures[0] | .cause == "memory" and (.example | test("min_free"))'
+    load 0 -n 1 -- sh -c 'echo "hwslim: not out of memory, nor at the session cap" >&2'
+}
+
+test_the_server_is_compared_with_its_own_memory_counted_alone() {
+    load 0 -n 3 --compare -o server=auto --svg chart.svg -- "${CAMERA[@]}"
+    json out '.setups | keys_unsorted == ["stock", "tuned", "hwslim", "server"] and
+        [.[].result.on_server] == [0, 0, 0, 3] and all(.server.trials[]; .disturbed | not) and
+        .server.result.steady_bytes < .hwslim.result.steady_bytes / 2 and
+        .server.trials[0].steady_bytes > 0.9 * .hwslim.trials[0].steady_bytes'
+    has chart.svg 'hwslim with its server'
+    exits 1 hwslim server status
+    ! on_simulator || gpu_is_empty
+}
+
+test_the_users_server_is_neither_joined_nor_stopped() {
+    need_simulator
+    "$HWSLIM_BIN" server run 2>server.err &
+    eventually hwslim server status
+    exits 0 hwslim load -n 2 -t 0.5 --compare=stock,server -- "${CAMERA[@]}"
+    has out 'the server fits 3.'
+    exits 0 hwslim server status --json
+    json out "[.servers[] | .pid, .gpu_uuid] == [$!, null]"
+    equal "$(find "$HWSLIM_RUNTIME_DIR" -mindepth 1 -type d -name '??????' | wc -l)" 0
+}
+
+test_a_script_is_seen_to_start_on_the_server() {
+    need_simulator
+    load 0 -n 2 -o server=1 -- sh -c 'sleep $((3 * {n})); exec "$@"' sh "${CAMERA[@]}"
+    json out '.setups.hwslim.result | .on_server == 2 and .steady_bytes < 400 * 1048576'
+    lacks err hwslim
+}
+
+test_a_server_that_is_not_used_is_named() {
+    need_simulator
+    load 0 -n 1 -o server=auto -- "${FF[@]}" -init_hw_device cuda=gpu:0,primary_ctx=1 "${CAMERA[@]:1}"
+    has err 'only 0 of 1 instances used a server'
+    load 0 -n 1 --compare=hwslim,server -c:v none -i "$CLIP"
+    has err 'share a context without a server, so that run is left out'
 }

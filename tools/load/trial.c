@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "tools/load/fleet.h"
+#include "tools/load/watch.h"
 #include "tools/scratch.h"
 
 #define TICK (50 * HWS_MILLISECOND)
@@ -16,54 +16,9 @@
 /* For a command that reports no frames: how long its memory must not grow by this much. */
 #define BLIND_WARM_UP (2 * HWS_SECOND)
 #define BLIND_GROWTH(level) HWS_MAX(HWS_MIB, (level) / 100)
-#define MAX_READINGS 4096
-
-/* An instance keeps real time if it loses no more than this, and a frame of a 5 fps output. */
-#define MAX_SLOWDOWN 0.02
-#define MAX_LAG 0.25 /* seconds */
 
 /* More than this, left over after the instances have gone, is another program's doing. */
 #define MAX_DRIFT (16 * HWS_MIB)
-
-typedef struct Readings {
-    int64_t values[MAX_READINGS]; /* the latest ones */
-    int64_t count;
-} Readings;
-
-typedef struct Watch {
-    const Settings *settings;
-    const Meter *meter;
-    Setup setup;
-    Trial *trial;
-    Fleet fleet;
-    int64_t opens, closes; /* the window; 0 until the warm-up's end is known */
-    bool open, closed;
-    bool all_on_gpu;          /* for a command that reports no frames, */
-    int64_t next_look, level; /* when to look at that again, and its memory since it last grew */
-    Sample begin[MAX_INSTANCES], end[MAX_INSTANCES];
-    Readings memory, decoder_load, encoder_load, first_frames;
-    CpuTime cpu;
-} Watch;
-
-static void note(Readings *readings, int64_t value)
-{
-    if (value != HWS_UNKNOWN)
-        readings->values[readings->count++ % MAX_READINGS] = value;
-}
-
-static int compare(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) -
-           (*(const int64_t *)a < *(const int64_t *)b);
-}
-
-static int64_t percentile(Readings *readings, int percent)
-{
-    int64_t count = HWS_MIN(readings->count, MAX_READINGS);
-
-    qsort(readings->values, (size_t)count, sizeof(int64_t), compare);
-    return count ? readings->values[HWS_MIN(count * percent / 100, count - 1)] : HWS_UNKNOWN;
-}
 
 typedef struct Census {
     int starting, running, finished, failed;
@@ -166,10 +121,10 @@ static void close_window(Watch *watch)
 
 static void read_gpu(Watch *watch, int64_t used)
 {
-    note(&watch->memory, used);
+    readings_add(&watch->memory, used);
     if (watch->memory.count % 8 == 1) {
-        note(&watch->decoder_load, hws_nvml_decoder_load(&watch->meter->gpu));
-        note(&watch->encoder_load, hws_nvml_encoder_load(&watch->meter->gpu));
+        readings_add(&watch->decoder_load, hws_nvml_decoder_load(&watch->meter->gpu));
+        readings_add(&watch->encoder_load, hws_nvml_encoder_load(&watch->meter->gpu));
     }
 }
 
@@ -220,66 +175,6 @@ static void watch_fleet(Watch *watch)
     }
     if (terminal)
         fputs("\r\033[K", stderr);
-}
-
-static void add_up_speed(const Watch *watch, Trial *trial)
-{
-    int64_t earliest = INT64_MAX, latest = 0, frames = 0;
-
-    trial->real_time = true;
-    trial->total_fps = trial->total_speed = 0;
-    for (int i = 0; i < trial->instances; i++) {
-        const Instance *instance = &watch->fleet.instances[i];
-        Sample begin = trial->overlapped ? watch->begin[i] : instance->first;
-        Sample end = trial->overlapped ? watch->end[i] : instance->last;
-        double seconds, fps, speed;
-
-        if (instance->cause || !begin.time)
-            continue;
-        /* One that has stalled has no recent report, so the window's end stands in. */
-        if (trial->overlapped && !instance->ended && watch->closes - end.time > HWS_SECOND)
-            end.time = watch->closes;
-        if (end.time <= begin.time)
-            continue;
-        seconds = (double)(end.time - begin.time) / HWS_SECOND;
-        fps = (double)(end.frames - begin.frames) / seconds;
-        speed = (double)(end.position - begin.position) / HWS_SECOND / seconds;
-        trial->timed = true;
-        trial->real_time &= speed >= 1 - MAX_SLOWDOWN - MAX_LAG / seconds;
-        trial->total_fps += fps;
-        trial->total_speed += speed;
-        trial->slowest_fps = fmin(trial->slowest_fps, fps);
-        trial->slowest_speed = fmin(trial->slowest_speed, speed);
-        frames += end.frames - begin.frames;
-        earliest = HWS_MIN(earliest, begin.time);
-        latest = HWS_MAX(latest, end.time);
-    }
-    trial->real_time &= trial->timed;
-    if (!trial->timed)
-        trial->total_fps = trial->total_speed = (double)NAN;
-    else if (!trial->overlapped)
-        trial->total_fps = (double)frames * HWS_SECOND / (double)(latest - earliest);
-}
-
-static void add_up_instances(Watch *watch, Trial *trial)
-{
-    for (const Instance *instance = watch->fleet.instances;
-         instance < watch->fleet.instances + trial->instances; instance++) {
-        if (instance->first.time)
-            note(&watch->first_frames, instance->first.time - watch->fleet.started);
-        if (!instance->cause)
-            continue;
-        trial->failed++;
-        if (!trial->failures[instance->cause].count++)
-            memcpy(trial->failures[instance->cause].example, instance->detail,
-                   sizeof(instance->detail));
-    }
-    trial->first_frame_median = percentile(&watch->first_frames, 50);
-    trial->first_frame_slowest = percentile(&watch->first_frames, 100);
-    trial->steady = percentile(&watch->memory, 50);
-    trial->decoder_load = percentile(&watch->decoder_load, 50);
-    trial->encoder_load = percentile(&watch->encoder_load, 50);
-    memcpy(trial->encoder, watch->fleet.encoder, sizeof(trial->encoder));
 }
 
 /* The driver frees a process's memory a moment after it has ended. */

@@ -11,7 +11,7 @@
 static char **expand_wrapper(const char *path, char **command)
 {
     char **words = program_read_wrapper(path), **longer;
-    size_t own = 0, rest = 0;
+    size_t own = 0, rest = 1; /* rest counts the arguments and the final NULL */
 
     while (words && words[own])
         own++;
@@ -42,7 +42,7 @@ static char **skip_launcher(char **command, HwsOptions *options)
     optind = opterr = 0;
     while ((flag = getopt_long(count, command, "+o:v", flags, NULL)) != -1)
         if (flag != 'v' &&
-            (flag != 'o' || hws_options_parse(&merged, optarg, HWS_IN_ANY, NULL) < 0))
+            (flag != 'o' || hws_options_parse(&merged, optarg, HWS_IN_ANY, &hws_stderr) < 0))
             return NULL;
     if (optind >= count || program_find(path, command[optind]) < 0)
         return NULL;
