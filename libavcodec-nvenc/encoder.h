@@ -33,6 +33,14 @@ struct HwslimEncoder {
     int64_t new_bitrate, new_bitrate_from;
 };
 
+/* Open NVENC for CUDA frames of a device, so that it has no reason to make a context of its own. */
+int hws_encoder_open_on_device(AVCodecContext *context, AVBufferRef *device,
+                               enum AVPixelFormat format);
+
+/* Log why codec, which is NULL if FFmpeg lacks it, failed with error. Returns the code for that. */
+int hws_encoder_diagnose(const HwslimEncoder *encoder, const AVCodec *codec, int error,
+                         const HwsLog *log);
+
 /* Free what sending and receiving have made. */
 void hws_encoder_stop(HwslimEncoder *encoder);
 

@@ -1,68 +1,9 @@
-/* Choosing and opening libavcodec's encoder, and finding out why NVENC cannot be had. */
+/* Choosing and opening libavcodec's encoder. */
 #include "libavcodec-nvenc/encoder.h"
 
 #include <libavutil/mem.h>
 #include <libavutil/opt.h>
 #include <libavutil/pixdesc.h>
-
-#define FLAGS (AV_OPT_FLAG_VIDEO_PARAM | AV_OPT_FLAG_ENCODING_PARAM)
-#define OPTION(name, help, field, type, ...)                                                       \
-    {                                                                                              \
-        name, help, offsetof(HwslimEncoder, field), AV_OPT_TYPE_##type, __VA_ARGS__,               \
-            .flags = FLAGS                                                                         \
-    }
-#define CODEC(name, value)                                                                         \
-    {                                                                                              \
-        name, .type = AV_OPT_TYPE_CONST, { .i64 = (value) }, .flags = FLAGS, .unit = "codec"       \
-    }
-
-static const AVOption options_table[] = {
-    OPTION("codec", "the codec to encode", codec, INT, { .i64 = HWS_NVENC_H264 }, 0,
-           HWS_NVENC_CODECS - 1, .unit = "codec"),
-    CODEC("h264", HWS_NVENC_H264),
-    CODEC("hevc", HWS_NVENC_HEVC),
-    CODEC("h265", HWS_NVENC_HEVC),
-    CODEC("av1", HWS_NVENC_AV1),
-    OPTION("video_size", "size of the frames", width, IMAGE_SIZE, { .str = NULL }),
-    OPTION("pixel_format", "format of the frames' pixels", pixel_format, PIXEL_FMT,
-           { .i64 = AV_PIX_FMT_NV12 }, 0, INT_MAX),
-    OPTION("framerate", "frames a second", framerate, VIDEO_RATE, { .str = "25" }, 0, INT_MAX),
-    OPTION("time_base", "unit of time stamps; 0 for one frame", time_base, RATIONAL, { .dbl = 0 },
-           0, INT_MAX),
-    OPTION("low_memory", "use as few surfaces as the settings allow", low_memory, BOOL,
-           { .i64 = 0 }, 0, 1),
-    OPTION("nvenc", "try NVENC before the fallback", use_nvenc, BOOL, { .i64 = 1 }, 0, 1),
-    OPTION("fallback", "encoder to use when NVENC cannot be had", fallback, STRING,
-           { .str = NULL }),
-    OPTION("encoder_options", "options for libavcodec's NVENC encoder", encoder_options, DICT,
-           { .str = NULL }),
-    OPTION("fallback_options", "options for the fallback", fallback_options, DICT, { .str = NULL }),
-    { NULL },
-};
-
-static const AVClass encoder_class = {
-    .class_name = "hwslim_encoder",
-    .item_name = av_default_item_name,
-    .option = options_table,
-    .version = LIBAVUTIL_VERSION_INT,
-    .category = AV_CLASS_CATEGORY_ENCODER,
-};
-
-const AVClass *hwslim_encoder_class(void)
-{
-    return &encoder_class;
-}
-
-HwslimEncoder *hwslim_encoder_alloc(void)
-{
-    HwslimEncoder *encoder = av_mallocz(sizeof(*encoder));
-
-    if (encoder) {
-        encoder->class = &encoder_class;
-        av_opt_set_defaults(encoder);
-    }
-    return encoder;
-}
 
 static void close_encoder(HwslimEncoder *encoder)
 {
@@ -79,23 +20,6 @@ void hwslim_encoder_free(HwslimEncoder **encoder)
     close_encoder(*encoder);
     av_opt_free(*encoder);
     av_freep(encoder);
-}
-
-int hwslim_encoder_query(const AVBufferRef *device, enum AVCodecID codec, HwslimEncoderCaps *caps)
-{
-    const HwsLog *log = HWS_AV_LOG(NULL);
-    const AVCUDADeviceContext *cuda = hws_cuda_device(device, log);
-    HwsNvencCodec found = { 0 };
-    HwsNvenc nvenc = { 0 };
-    int ret = cuda ? hws_nvenc_query(&nvenc, cuda->cuda_ctx, log) : AVERROR(EINVAL);
-
-    for (int i = 0; i < HWS_NVENC_CODECS && ret >= 0; i++)
-        if (!strcmp(avcodec_get_name(codec), hws_nvenc_codec_names[i]))
-            found = nvenc.codecs[i];
-    *caps = (HwslimEncoderCaps){ nvenc.api_version, nvenc.driver_api_version, found.supported,
-                                 found.min_width,   found.min_height,         found.max_width,
-                                 found.max_height,  found.max_bit_depth,      found.max_b_frames };
-    return hws_to_averror(ret);
 }
 
 static bool class_has(const AVClass *class, const char *name)
@@ -174,8 +98,8 @@ static int prepare_context(HwslimEncoder *encoder, const AVCodec *codec, const A
                        log);
 }
 
-/* Frames always reach NVENC on the device, so it has no reason to make a context. */
-static int open_on_device(AVCodecContext *context, AVBufferRef *device, enum AVPixelFormat format)
+int hws_encoder_open_on_device(AVCodecContext *context, AVBufferRef *device,
+                               enum AVPixelFormat format)
 {
     int err, ret = hws_frames_create(&context->hw_frames_ctx, device, format, context->width,
                                      context->height);
@@ -228,61 +152,6 @@ static bool use_few_surfaces(AVCodecContext *context, const AVDictionary *given)
     return false;
 }
 
-/* libavcodec may need a newer API than we do, and says so with the ENOSYS of a lacking feature. */
-static bool plain_encoder_opens(const HwslimEncoder *encoder, const AVCodec *codec)
-{
-    AVCodecContext *context = avcodec_alloc_context3(codec);
-    int ret = 0;
-
-    if (context) {
-        context->width = context->height = 256;
-        context->time_base = (AVRational){ 1, 25 };
-        context->max_b_frames = 0;
-        context->log_level_offset = AV_LOG_DEBUG;
-        ret = open_on_device(context, encoder->device, AV_PIX_FMT_NV12);
-    }
-    avcodec_free_context(&context);
-    return ret != AVERROR(ENOSYS);
-}
-
-/* libavcodec's codes do not tell the causes apart, so ask NVENC. */
-static int diagnose(const HwslimEncoder *encoder, const AVCodec *codec, int error,
-                    const HwsLog *log)
-{
-    const char *name = hws_nvenc_codec_names[encoder->codec];
-    int depth = av_pix_fmt_desc_get(encoder->pixel_format)->comp[0].depth;
-    HwsNvenc nvenc;
-    const HwsNvencCodec *caps = &nvenc.codecs[encoder->codec];
-    int ret = hws_nvenc_query(&nvenc, hws_cuda_device(encoder->device, log)->cuda_ctx, log);
-
-    if (ret < 0)
-        return hws_to_averror(ret);
-    if (!codec)
-        return hws_fail(log, HWSLIM_ERROR_UNSUPPORTED, "this build of FFmpeg has no %s_nvenc",
-                        name);
-    if (!caps->supported && error == AVERROR(ENOSYS))
-        return hws_fail(log, HWSLIM_ERROR_UNSUPPORTED, "this GPU does not encode %s", name);
-    if (caps->supported &&
-        (encoder->width > caps->max_width || encoder->height > caps->max_height ||
-         encoder->width < caps->min_width || encoder->height < caps->min_height))
-        return hws_fail(log, HWSLIM_ERROR_UNSUPPORTED,
-                        "this GPU encodes %s from %dx%d to %dx%d, not at %dx%d", name,
-                        caps->min_width, caps->min_height, caps->max_width, caps->max_height,
-                        encoder->width, encoder->height);
-    if (error != AVERROR(ENOSYS))
-        return error;
-    if (depth > 8 && caps->max_bit_depth == 8)
-        return hws_fail(log, HWSLIM_ERROR_UNSUPPORTED, "this GPU encodes %s in 8 bits only", name);
-    if (!plain_encoder_opens(encoder, codec))
-        return hws_fail(
-            log, HWSLIM_ERROR_DRIVER_TOO_OLD,
-            "the driver is too old for this FFmpeg: it offers NVENC API %d.%d. Update it",
-            nvenc.driver_api_version >> 4, nvenc.driver_api_version & 15);
-    return hws_fail(log, HWSLIM_ERROR_UNSUPPORTED,
-                    "NVENC does not support %s with these options here",
-                    av_get_pix_fmt_name(encoder->pixel_format));
-}
-
 static void write_as_warning(void *opaque, HwsLevel level, const char *line)
 {
     hws_write_av_log(opaque, FFMAX(level, HWS_WARNING), line);
@@ -306,14 +175,15 @@ static int open_nvenc(HwslimEncoder *encoder, const AVCodec *codec, const Sorted
             encoder->context->max_b_frames = 0;
         depends_on_preset =
             encoder->low_memory && use_few_surfaces(encoder->context, options->nvenc);
-        if ((ret = open_on_device(encoder->context, encoder->device, encoder->pixel_format)) < 0)
+        if ((ret = hws_encoder_open_on_device(encoder->context, encoder->device,
+                                              encoder->pixel_format)) < 0)
             break;
         /* Only an open encoder tells what its preset has, so this may take a second round. */
         if (!depends_on_preset || encoder->context->has_b_frames)
             return 0;
     }
     avcodec_free_context(&encoder->context);
-    return diagnose(encoder, codec, ret, &cause_log);
+    return hws_encoder_diagnose(encoder, codec, ret, &cause_log);
 }
 
 static const enum AVPixelFormat *formats_of(const AVCodec *codec)
