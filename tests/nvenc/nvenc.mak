@@ -10,3 +10,12 @@ $(CHECK)/helpers/nvenc_layouts: $(O)/obj/tests/nvenc/layouts.o $(SIM_APIS) $(SER
 	$(call link_program)
 
 tests: $(NVENC_TESTS) $(CHECK)/helpers/nvenc_layouts
+
+# Its fuzzer has the simulated driver linked in, and looks it up by name.
+$(O)/fuzz/nvenc: $(call objects,tests/sim) $(SERVER)
+$(O)/fuzz/nvenc: LINK += -rdynamic
+$(O)/fuzz/nvenc: inputs = $(filter %.o,$^) $(SERVER) $(CORE)
+# Tracing the simulator's comparisons would only slow it down.
+ifneq ($(findstring fuzzer,$(SANITIZE)),)
+$(O)/obj/tests/sim/%.o: SANITIZE += -fno-sanitize=fuzzer-no-link
+endif
