@@ -229,12 +229,17 @@ static int submit(Session *session, const NV_ENC_PIC_PARAMS *params)
 {
     NEED_BUFFER(input, params->inputBuffer, INPUT | MAPPING);
     NEED_BUFFER(output, params->outputBitstream, BITSTREAM);
+    size_t stack = (size_t)sim_setting("HWSIM_NVENC_STACK", 0);
     int ready;
 
     if (!session->width || output->source || output->locked)
         return VIOLATION(NV_ENC_ERR_INVALID_CALL, "not initialized, or the output is in use");
     if (!input->written || input->width < session->width || input->rows < session->height)
         return VIOLATION(NV_ENC_ERR_INVALID_PARAM, "the input is too small, or was never written");
+    /* As at the launch of a kernel of the encoder's own. */
+    if (stack > session->object.context->limits[CU_LIMIT_STACK_SIZE] &&
+        sim_set_stack(session->object.context, stack))
+        return NV_ENC_ERR_OUT_OF_MEMORY;
     if (params->encodePicFlags & NV_ENC_PIC_FLAG_FORCEIDR ||
         (uint32_t)session->number >= session->gop)
         session->number = 0;
