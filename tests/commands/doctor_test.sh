@@ -59,6 +59,17 @@ test_a_full_card_is_not_said_to_lack_codecs_or_the_plugin() {
     json status.json '[.failures | .. | numbers] | add == 0'
 }
 
+test_min_free_works_on_a_mig_slice_and_an_integrated_gpu() {
+    need_simulator
+    HWSIM_MIG=1 HWSIM_MEMORY_MIB=2000 doctor 0 --json
+    json out '.ffmpeg.reached and (.gpus[0] | (.uuid | startswith("MIG-")) and .total_bytes == 2000 * 1048576)'
+    HWSIM_MIG=1 HWSIM_MEMORY_MIB=2000 exits nonzero hwslim -o min_free=3GiB "$STANDIN" ffmpeg
+    has err 'only 2000 MiB in all'
+    HWSIM_INTEGRATED=1 HWSIM_FAIL=nvmlDeviceGetMemoryInfo=3 exits 0 hwslim -o min_free=1MiB "$STANDIN" ffmpeg
+    HWSIM_FAIL=nvmlDeviceGetMemoryInfo=3 exits nonzero hwslim -o min_free=1MiB "$STANDIN" ffmpeg
+    has err 'NVML is installed, but has no memory figures'
+}
+
 test_a_wrapper_is_looked_through() {
     hwslim wrap app --ffmpeg "$FFMPEG" -o report=own.json >/dev/null
     doctor 0 --ffmpeg app/bin/ffmpeg --json

@@ -250,6 +250,16 @@ test_the_users_server_is_neither_joined_nor_stopped() {
     equal "$(find "$HWSLIM_RUNTIME_DIR" -mindepth 1 -type d -name '??????' | wc -l)" 0
 }
 
+test_a_servers_trial_sees_the_claims_of_other_jobs() {
+    need_simulator
+    export HWSIM_MEMORY_MIB=4000
+    HWSIM_CREATE_MS=60000 "$HWSLIM_BIN" -o min_free=3000MiB,wait=5min "$STANDIN" hold &
+    eventually grep -q ^create "$HWSIM_LOG"
+    load 1 -n 1 --compare=server -o min_free=1GiB,wait=0 -- "${CAMERA[@]}"
+    json out '.setups.server.result.failures[0] | .cause == "memory" and (.example | test("about to use 3000 MiB"))'
+    kill -KILL $!
+}
+
 test_a_script_is_seen_to_start_on_the_server() {
     need_simulator
     load 0 -n 2 -o server=1 -- sh -c 'sleep $((3 * {n})); exec "$@"' sh "${CAMERA[@]}"

@@ -91,3 +91,13 @@ test_a_job_that_fails_only_under_hwslim_is_named_without_its_paths() {
     verdicts_are '["same", "failed"]'
     json out '.gpus[0].verification.checks[1].detail == "server: [...]: no ([...], [...])"'
 }
+
+test_an_interrupt_leaves_no_server_and_no_pass() {
+    need_simulator
+    "$HWSLIM_BIN" doctor --ffmpeg "$FFMPEG" --verify 2>doctor.err &
+    eventually grep -q ^encoder "$HWSIM_LOG"
+    kill $!
+    exits 143 wait $!
+    equal "$(passes) $(find "$HWSLIM_RUNTIME_DIR" -mindepth 1 -type d | wc -l)" '0 0'
+    exits 0 hwslim -o min_free=80GiB,wait=0 "$STANDIN" ffmpeg
+}
