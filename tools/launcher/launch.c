@@ -11,7 +11,6 @@
 #include "tools/launcher/launcher.h"
 #include "tools/program.h"
 
-#define PLUGIN "libhwslim-plugin.so"
 #define ENV_CONNECTIONS "CUDA_DEVICE_MAX_CONNECTIONS"
 
 /* Puts item into a colon-separated variable, after the first skip bytes of it. */
@@ -38,11 +37,11 @@ static int add_preload(void)
     int ret;
 
     /* A second copy, from a launcher further out, would wrap the first one's wrappers. */
-    if (existing && strstr(existing, PLUGIN))
+    if (existing && strstr(existing, PLUGIN_NAME))
         return 0;
-    if (program_sibling(path, HWSLIM_PLUGIN_DIR, PLUGIN) < 0)
+    if (program_sibling(path, HWSLIM_PLUGIN_DIR, PLUGIN_NAME) < 0)
         return hws_fail(&hws_stderr, -ENOENT,
-                        "cannot find " PLUGIN ". It belongs in " HWSLIM_PLUGIN_DIR
+                        "cannot find " PLUGIN_NAME ". It belongs in " HWSLIM_PLUGIN_DIR
                         ", counted from the folder that hwslim is in");
     if (strpbrk(path, ":;$"))
         return hws_fail(&hws_stderr, -EINVAL,
@@ -52,7 +51,7 @@ static int add_preload(void)
     if (strchr(path, ' ')) {
         /* LD_PRELOAD is split at spaces, and the search path is not. */
         *strrchr(path, '/') = '\0';
-        name = PLUGIN;
+        name = PLUGIN_NAME;
         if ((ret = insert_into("LD_LIBRARY_PATH", 0, path)) < 0)
             return ret;
     }
