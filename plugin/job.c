@@ -31,6 +31,23 @@ static int prepare_command(void)
     return ret;
 }
 
+/* For an ffmpeg that does not end by itself. No exit handler runs, since the driver may be stuck.
+ */
+static _Noreturn void exit_now(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+    pthread_mutex_lock(&lock);
+    hws_report_save(job.process.report, &hws_stderr);
+    _exit(EXIT_FAILURE);
+}
+
+static void stop_ffmpeg(void *unused)
+{
+    if (hws_signals_end_ffmpeg())
+        exit_now();
+}
+
 static void read_command(void)
 {
     setup.is_command = true;
@@ -39,7 +56,7 @@ static void read_command(void)
     setup.names_one_gpu = command.gpus_named == 1;
     setup.auto_stack = command.may_use_nvenc ? HWS_STACK_NVENC : 0;
     setup.spares = hws_spares_from_environment();
-    setup.stop = hws_signals_end_ffmpeg;
+    setup.stop = stop_ffmpeg;
     hws_command_label(&command, name);
     setup.default_name = name;
 }
@@ -81,12 +98,25 @@ HwsJob *hws_job(void)
     return &job;
 }
 
+static void *exit_after_a_second(void *unused)
+{
+    for (int64_t deadline = hws_now() + HWS_SECOND; hws_now() < deadline;)
+        hws_sleep(20 * HWS_MILLISECOND);
+    exit_now();
+}
+
 static void on_server_lost(const char *cause)
 {
+    pthread_t thread;
+
     hws_log(&hws_stderr, HWS_ERROR, "%s", cause);
     hws_failure_record(job.instance, HWS_FAILURE_OTHER, -EIO, cause);
-    if (setup.is_command)
-        hws_signals_end_ffmpeg_soon();
+    if (!setup.is_command)
+        return;
+    hws_signals_end_ffmpeg();
+    if (pthread_create(&thread, NULL, exit_after_a_second, NULL))
+        exit_now();
+    pthread_detach(thread);
 }
 
 static void choose_back_end(void)

@@ -1,7 +1,6 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "core/base/util.h"
@@ -9,6 +8,9 @@
 
 /* With -nostdin, ffmpeg 7.1.1 ignores a first SIGTERM. A second one interrupts its reading. */
 #define SECOND_SIGNAL_DELAY (2 * HWS_SECOND)
+
+/* From 7.0, a decoder that fails without taking its packet loops for ever, whatever the signal. */
+#define PATIENCE (5 * HWS_SECOND)
 
 static const int numbers[] = { SIGINT, SIGTERM };
 static struct sigaction theirs[HWS_COUNT(numbers)];
@@ -90,29 +92,16 @@ void hws_signals_watch_always(void)
     pthread_mutex_unlock(&lock);
 }
 
-void hws_signals_end_ffmpeg(void *unused)
+bool hws_signals_end_ffmpeg(void)
 {
-    static _Atomic int64_t next; /* when a signal is due: at once, once more, then never */
-    int64_t due = next, now = hws_now();
+    static _Atomic int64_t first;
+    static atomic_int sent;
+    int64_t none = 0, now = hws_now();
+    int due;
 
-    if (now >= due &&
-        atomic_compare_exchange_strong(&next, &due, due ? INT64_MAX : now + SECOND_SIGNAL_DELAY))
+    atomic_compare_exchange_strong(&first, &none, now);
+    due = now - first < SECOND_SIGNAL_DELAY ? 1 : 2;
+    if (sent < due && atomic_compare_exchange_strong(&sent, &(int){ due - 1 }, due))
         kill(getpid(), SIGTERM);
-}
-
-static void *exit_after_a_second(void *unused)
-{
-    for (int64_t deadline = hws_now() + HWS_SECOND; hws_now() < deadline;)
-        hws_sleep(20 * HWS_MILLISECOND);
-    _exit(EXIT_FAILURE);
-}
-
-void hws_signals_end_ffmpeg_soon(void)
-{
-    pthread_t thread;
-
-    hws_signals_end_ffmpeg(NULL);
-    if (pthread_create(&thread, NULL, exit_after_a_second, NULL))
-        _exit(EXIT_FAILURE);
-    pthread_detach(thread);
+    return now - first >= PATIENCE;
 }

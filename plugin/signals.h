@@ -16,11 +16,8 @@ void hws_signals_watch_always(void);
 
 /*
  * End an ffmpeg command as an operator would, so that its files get closed and its status is not 0.
- * Call it again while ffmpeg carries on.
+ * Call it again while ffmpeg carries on. Returns true once ffmpeg has ignored that for too long.
  */
-void hws_signals_end_ffmpeg(void *unused);
-
-/* The same, but if the process is still there after a second, it exits at once. */
-void hws_signals_end_ffmpeg_soon(void);
+bool hws_signals_end_ffmpeg(void);
 
 #endif

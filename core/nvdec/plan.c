@@ -143,10 +143,12 @@ void hws_plan_explain(const HwsPlan *plan, HwsInstance *instance, int result)
             "decoder thread and each of -extra_hw_frames. Fewer threads would fix it: lower "
             "-threads before -i, or -extra_hw_frames, by %d in all",
             HWS_MAX_SURFACES, asked, asked - HWS_MAX_SURFACES);
-    else if (asked > HWS_MAX_SURFACES)
-        hws_failure_log(
-            instance, HWS_FAILURE_OTHER, HWS_KIND_DECODERS,
-            "NVDEC allows %d decode surfaces and FFmpeg asked for %d. Lower the decoder's "
-            "-surfaces or -extra_hw_frames",
-            HWS_MAX_SURFACES, asked);
+    if (result == HWS_CUDA_OUT_OF_MEMORY || asked <= HWS_MAX_SURFACES || is_hwaccel(&plan->full))
+        return;
+    hws_failure_log(instance, HWS_FAILURE_OTHER, HWS_KIND_DECODERS,
+                    "NVDEC allows %d decode surfaces and FFmpeg asked for %d. Lower the decoder's "
+                    "-surfaces or -extra_hw_frames",
+                    HWS_MAX_SURFACES, asked);
+    /* A *_cuvid decoder has no fallback, and would make the same request for ever. */
+    hws_instance_stop(instance);
 }
