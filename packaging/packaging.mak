@@ -24,19 +24,22 @@ $(O)/obj/doc/options.man: $(SRC)/doc/options.md
 $(O)/obj/doc/hwslim.1: $(SRC)/doc/hwslim.1.in $(O)/obj/doc/options.man config.mak $(SRC)/VERSION
 	$(call fill_in,-e '/^@OPTIONS@/{r $(O)/obj/doc/options.man' -e 'd}')
 
-GENERATED = $(addprefix $(O)/obj/,doc/hwslim.1 doc/hwslim-load.1 packaging/hwslim-mps@.service)
-PKG_CONFIG_FILES = $(addprefix $(O)/obj/,libavutil-hwcontext/hwslim.pc libavcodec-nvenc/hwslim-nvenc.pc)
+GENERATED = $(addprefix $(O)/obj/,doc/hwslim.1 doc/hwslim-load.1 packaging/hwslim-mps@.service \
+	packaging/hwslim-server@.service)
+PKG_CONFIG_FILES = $(addprefix $(O)/obj/,libavutil-hwcontext/hwslim.pc libavcodec-nvenc/hwslim-nvenc.pc \
+	plugin/hwslim-plugin.pc)
 
 # One list serves install and uninstall. Each line is $(call $(1),MODE,FOLDER,FILES).
 define launcher_files
 	$(call $(1),755,$(bindir),$(LAUNCHER))
 	$(call $(1),644,$(libdir)/hwslim,$(PLUGIN))
 	$(call $(1),644,$(mandir)/man1,$(O)/obj/doc/hwslim.1)
-	$(call $(1),644,$(unitdir),$(O)/obj/packaging/hwslim-mps@.service)
+	$(call $(1),644,$(unitdir),$(filter %.service,$(GENERATED)))
 	$(call $(1),644,$(datadir)/bash-completion/completions,$(PACKAGING)/completion/hwslim)
 	$(call $(1),644,$(docdir),$(SRC)/README.md)
 	$(call $(1),644,$(docdir)/doc,$(wildcard $(SRC)/doc/*.md $(SRC)/doc/*.svg))
-	$(call $(1),644,$(docdir)/packaging,$(addprefix $(PACKAGING)/,Dockerfile compose.yaml kubernetes.yaml))
+	$(call $(1),644,$(docdir)/packaging,$(addprefix $(PACKAGING)/,Dockerfile compose.yaml kubernetes.yaml \
+		kubernetes-server.yaml))
 endef
 
 define library_files
