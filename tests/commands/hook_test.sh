@@ -45,3 +45,9 @@ test_a_fork_does_no_harm() {
     equal "$(HWSLIM=report=%p.json standin '' fork ffmpeg 2>/dev/null)" 'forked ffmpeg stack=128'
     equal "$(find . -name '*.json' | wc -l)" 1
 }
+
+test_a_programs_own_look_ups_get_the_drivers_functions() {
+    need_simulator
+    equal "$(HWSIM_GPUS=2 HWSLIM=device=1 standin '' own_names own_run choose own_names)" \
+        'own names own gpu=0 chosen gpu=1 own names'
+}

@@ -176,3 +176,31 @@ test_any_driver_call_may_fail_slow() {
     [ -z "$what" ]
     [ "$number" -gt 150 ]
 }
+
+# recorded COMMAND...: leaves, for each function, the simulator's count of calls and the recorder's.
+recorded() {
+    RECORDER_LOG=calls HWSLIM=report=report.json,min_free=1MiB,device=0 \
+        LD_PRELOAD=$CHECK/helpers/recording/libhwslim-plugin.so "$@"
+}
+
+test_a_second_back_end_sees_every_call() {
+    need_simulator
+    [ -e "$CHECK/helpers/recording" ] || skip "a build with sanitizers cannot load the plugin"
+    local name inputs=(-threads 2 "${CUDA[@]}" -hwaccel_device 0 -i "$CLIP" -c:v h264_cuvid -i "$CLIP")
+    local outputs=(-map 0 -vf "$SCALE" -f framemd5 frames -map 1 -c:v h264_nvenc -f null -)
+    "${FF[@]}" "${inputs[@]}" "${outputs[@]}"
+    mv frames stock
+    recorded "${FF[@]}" "${inputs[@]}" "${outputs[@]}"
+    cmp frames stock
+    equal "$(awk '$2 != $3' calls)" ''
+    # FFmpeg makes none of these calls.
+    for name in cuCtxGetLimit cuCtxSetLimit cuStreamQuery cuMemGetInfo_v2 cuvidReconfigureDecoder; do
+        grep -q "^$name [1-9]" calls
+    done
+    recorded "$CHECK/examples/transcode" "$CLIP" out.mp4 >/dev/null
+    equal "$(awk '$2 != $3' calls)" ''
+    grep -q '^cuStreamCreate [1-9]' calls
+    # A call that goes around the table does show.
+    recorded "$STANDIN" other >/dev/null
+    grep -qx 'cuCtxCreate_v2 1 0' calls
+}

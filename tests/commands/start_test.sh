@@ -96,3 +96,67 @@ test_jobs_killed_at_random_strand_nothing_slow() {
     json out '[.daemons[].jobs] | add == 0'
     hwslim mps stop
 }
+
+test_a_claim_counts_a_surface_as_the_driver_does() {
+    need_simulator
+    export HWSIM_MEMORY_MIB=1000
+    "${FF[@]}" -f lavfi -i testsrc2=s=1920x1080:r=5:d=60 -frames:v 100 -c:v libx264 -preset ultrafast -g 1 hd.mp4
+    "$HWSLIM_BIN" -o report=report.json "${FF[@]}" -re -c:v h264_cuvid -surfaces 20 -i hd.mp4 -progress progress -f null - &
+    eventually grep -q '^frame=[1-9][0-9]' progress
+    exits 1 hwslim -o min_free=900MiB,wait=0 "$STANDIN" ffmpeg
+    kill $!
+    wait $! || :
+    has err "about to use $(jq '.decoders[0] | 4 * (.surfaces_asked - .surfaces_used)' report.json) MiB"
+}
+
+test_min_free_also_waits_for_room_for_a_new_context() {
+    need_simulator
+    export HWSIM_MEMORY_MIB=763
+    start_jobs 1 stack_size=0
+    local holder=$!
+    exits 1 hwslim -o min_free=400MiB,wait=300ms "$STANDIN" ffmpeg
+    has err 'it has 500 MiB free of 763, and a new context needs'
+    HWSIM_LOG=waiter.log HWSIM_FAIL=cuCtxCreate_v2:1=2 "$HWSLIM_BIN" -o min_free=400MiB,wait=60s "$STANDIN" ffmpeg >waiter &
+    eventually grep -q ^injected waiter.log
+    sleep 0.3
+    [ ! -s waiter ]
+    kill $holder
+    wait $!
+    has waiter 'ffmpeg stack=128'
+}
+
+# ends_on SIGNAL OPTIONS ARGS...: a job that would wait for an hour ends.
+ends_on() {
+    rm -f waiter.log
+    # A shell starts its background jobs with SIGINT ignored.
+    HWSIM_LOG=waiter.log env --default-signal=INT "$HWSLIM_BIN" -o "wait=1h,$2" "${FF[@]}" "${@:3}" -f null - 2>err &
+    eventually grep -q ^init waiter.log
+    sleep 0.3
+    kill "-$1" $!
+    eventually eval "! kill -0 $!"
+    if wait $!; then fail "status 0 after SIG$1"; fi
+}
+
+test_a_signal_ends_any_wait() {
+    need_simulator
+    export HWSIM_MEMORY_MIB=763
+    start_jobs 1 stack_size=0
+    ends_on TERM min_free=600MiB -hwaccel cuda -i "$CLIP"
+    has err 'a signal ended the wait for min_free'
+    ends_on INT min_free=600MiB -i "$CLIP" -c:v h264_nvenc
+    ends_on TERM min_free=400MiB -hwaccel cuda -i "$CLIP"
+    has err 'a signal ended the wait for room'
+
+    # A job that takes minutes over its context keeps the turn.
+    export HWSIM_MEMORY_MIB=9000
+    HWSIM_LOG=slow.log HWSIM_CREATE_MS=300000 "$HWSLIM_BIN" "$STANDIN" hold &
+    eventually grep -q ^create slow.log
+    ends_on INT '' -hwaccel cuda -re -stream_loop -1 -i "$CLIP"
+}
+
+test_a_search_by_uuid_gets_true_answers() {
+    need_simulator
+    HWSIM_GPUS=3 exits 0 hwslim -o device=1 "$STANDIN" derive choose
+    equal "$(paste -sd ' ' out)" 'derived gpu=2 chosen gpu=1'
+    has err 'device=1 cannot apply to a CUDA device that is derived from another'
+}

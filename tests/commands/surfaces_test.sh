@@ -109,7 +109,7 @@ test_fixed_leaves_the_decoder_as_ffmpeg_asks() {
     equal "$(grep ^decoder "$HWSIM_LOG" | uniq | wc -l) $(logged ^reconfigure)" '1 0'
 }
 
-test_growth_waits_for_a_frame_that_is_being_mapped() {
+test_frame_threads_and_slow_mapping_give_the_same_frames() {
     need_simulator
     HWSIM_MAP_US=3000 same_output -threads 8 "${CUDA[@]}" -i "$CHECK/clips/refs16.mp4" -vf "$SCALE"
     grew
@@ -157,4 +157,31 @@ test_too_many_surfaces_are_blamed_on_the_threads() {
     exits 0 hwslim "${FF[@]}" -threads 16 -hwaccel cuda -i "$CHECK/clips/refs16.mp4" -f null -
     [ -s err ] || skip "this FFmpeg or driver takes the request"
     has err 'Fewer threads would fix it'
+}
+
+test_a_decoder_library_that_is_older_than_libcuda_keeps_fixed_surfaces() {
+    need_simulator
+    HWSIM_DRIVER_RELEASE=550.54.14 same_output -hwaccel cuda -i "$CLIP"
+    equal "$(logged ^reconfigure)" 0
+    HWSIM_DRIVER_RELEASE=570.86.10 same_output -hwaccel cuda -i "$CLIP"
+    grew
+    # Without NVML, the library's file name tells.
+    mkdir old
+    ln -s "$CHECK/helpers/libnvcuvid.so.550.54.14" old/libnvcuvid.so.1
+    HWSIM_FAIL=nvmlInit_v2 LD_LIBRARY_PATH=$PWD/old:$LD_LIBRARY_PATH same_output -hwaccel cuda -i "$CLIP"
+    json report.json '.decoders == []'
+}
+
+test_a_decoder_that_would_outgrow_the_gpu_leaves_the_work_to_software() {
+    need_simulator
+    "${FF[@]}" -f lavfi -i testsrc2=s=3840x2160:r=24:d=1 -c:v libx264 -preset ultrafast -refs 16 deep.mp4
+    export HWSIM_MEMORY_MIB=540
+    local job=("${FF[@]}" -threads 2 -hwaccel cuda -i deep.mp4 -s 320x180 -f framemd5 -)
+    "${job[@]}" >stock 2>/dev/null
+    exits 0 hwslim "${job[@]}"
+    equal "$(grep -c ^0, out)" 24
+    cmp stock out
+    has err 'a 3840x2160 decoder at its full size needs'
+    # Where a CUDA filter rules software out, starting small is the only chance, and may be enough.
+    HWSIM_MEMORY_MIB=530 exits 0 hwslim "${FF[@]}" -threads 2 "${CUDA[@]}" -i deep.mp4 -frames:v 2 -vf "$SCALE" -f null -
 }

@@ -152,6 +152,70 @@ static void look_up(void)
     puts("looked up");
 }
 
+static bool is_in_plugin(const void *function)
+{
+    Dl_info object;
+    return !function || !dladdr(function, &object) || strstr(object.dli_fname, "hwslim-plugin");
+}
+
+static void look_up_own_names(void)
+{
+    void *decoder = dlopen("libnvcuvid.so.1", RTLD_LAZY);
+    CuvidFunctions *cuvid = NULL;
+
+    MUST(!is_in_plugin(dlsym(driver, "cuDeviceGet")) &&
+         !is_in_plugin(dlsym(driver, "cuMemAlloc_v2")));
+    MUST(!is_in_plugin(dlsym(decoder, "cuvidDecodePicture")));
+    MUST(!cuvid_load_functions(&cuvid, NULL) && is_in_plugin(cuvid->cuvidDecodePicture));
+    MUST(!is_in_plugin(dlsym(decoder, "cuvidDecodePicture")));
+    cuvid_free_functions(&cuvid);
+    puts("own names");
+}
+
+/* Other code may well begin as FFmpeg's loader does. */
+static void look_up_own_run(void)
+{
+    tcuInit *init = dlsym(driver, "cuInit");
+    tcuDeviceGetCount *get_count = dlsym(driver, "cuDeviceGetCount");
+    tcuDeviceGet *get = dlsym(driver, "cuDeviceGet");
+    CUdevice device;
+
+    MUST(!is_in_plugin(dlsym(driver, "cuCtxCreate_v2")) && get_count);
+    MUST(!init(0) && !get(&device, 0));
+    printf("own gpu=%d\n", device);
+}
+
+static void print_context_gpu(const char *label, CUdevice device)
+{
+    CUcontext context;
+
+    MUST(!cuda->cuCtxCreate(&context, 0, device) && !cuda->cuCtxGetDevice(&device));
+    printf("%s gpu=%d\n", label, device);
+    MUST(!cuda->cuCtxDestroy(context));
+}
+
+static void choose(void)
+{
+    CUdevice device;
+
+    MUST(!cuda->cuInit(0) && !cuda->cuDeviceGet(&device, 0));
+    print_context_gpu("chosen", device);
+}
+
+/* As libavutil does for a Vulkan device, here one on the simulator's third GPU. */
+static void derive(void)
+{
+    CUuuid uuid = { 0 };
+    CUdevice device = 0;
+    int count;
+
+    MUST(!cuda->cuInit(0) && !cuda->cuDeviceGetCount(&count));
+    for (int index = 0; (unsigned char)uuid.bytes[0] != 0xa2; index++)
+        MUST(index < count && !cuda->cuDeviceGet(&device, index) &&
+             !cuda->cuDeviceGetUuid(&uuid, device));
+    print_context_gpu("derived", device);
+}
+
 static void hold(void)
 {
     create(0);
@@ -166,10 +230,18 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } steps[] = {
-        { "ffmpeg", as_ffmpeg },       { "other", as_other_code },
-        { "primary", use_primary },    { "share", share },
-        { "churn", churn_on_threads }, { "fork", fork_with_context },
-        { "dlerror", look_up },        { "hold", hold },
+        { "ffmpeg", as_ffmpeg },
+        { "other", as_other_code },
+        { "primary", use_primary },
+        { "share", share },
+        { "churn", churn_on_threads },
+        { "fork", fork_with_context },
+        { "dlerror", look_up },
+        { "hold", hold },
+        { "own_names", look_up_own_names },
+        { "own_run", look_up_own_run },
+        { "choose", choose },
+        { "derive", derive },
     };
 
     for (int i = 1; i < argc; i++) {

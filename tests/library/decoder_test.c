@@ -75,3 +75,17 @@ TEST(a_decoder_without_nvdec_is_refused)
     avcodec_free_context(&decoder);
     OK(hwslim_device_unref(&device));
 }
+
+TEST(a_pool_that_libavcodec_would_drop_is_explained)
+{
+    AVCodecContext *decoder = avcodec_alloc_context3(avcodec_find_decoder(AV_CODEC_ID_H264));
+    AVBufferRef *device = open_device(NULL);
+
+    CHECK(hwslim_pool_create(&decoder->hw_frames_ctx, device, AV_PIX_FMT_NV12, 320, 192,
+                             8 * HWS_MIB, 0) > 0);
+    OK(hwslim_decoder_attach(decoder, device, 0));
+    SAID("libavcodec will drop the decoder's pool: NVDEC decodes into surfaces of its own");
+    avcodec_free_context(&decoder);
+    SAID("a pool ends without having been asked for a frame");
+    OK(hwslim_device_unref(&device));
+}

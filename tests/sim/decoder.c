@@ -104,6 +104,13 @@ EXPORT int cuvidDestroyDecoder(CUvideodecoder handle)
     return injected;
 }
 
+/* libnvcuvid is of the kernel module's release, whatever libcuda's is. */
+static bool is_old_release(void)
+{
+    int64_t release = sim_setting("HWSIM_DRIVER_RELEASE", 0);
+    return release && release < 570;
+}
+
 EXPORT int cuvidReconfigureDecoder(CUvideodecoder handle, CUVIDRECONFIGUREDECODERINFO *format)
 {
     ENTER_OR(OUT_OF_MEMORY);
@@ -120,7 +127,7 @@ EXPORT int cuvidReconfigureDecoder(CUvideodecoder handle, CUVIDRECONFIGUREDECODE
         format->ulNumDecodeSurfaces < decoder->info.ulNumDecodeSurfaces)
         return VIOLATION(INVALID_VALUE, "anything but more surfaces");
     /* The worst that an old driver might do. */
-    if (sim_setting("HWSIM_DRIVER_VERSION", 13000) < 12080)
+    if (sim_setting("HWSIM_DRIVER_VERSION", 13000) < 12080 || is_old_release())
         memset(decoder->seeds, 0, sizeof(decoder->seeds));
     sim_log("reconfigure: surfaces=%u", format->ulNumDecodeSurfaces);
     return set_surfaces(decoder, format->ulNumDecodeSurfaces);

@@ -12,7 +12,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 
 static void *handles;
-static int64_t alive[KIND_COUNT], own_bytes, peak_bytes, violations;
+static int64_t alive[KIND_COUNT], own_bytes, peak_bytes, settled_peak_bytes, violations;
 
 static struct {
     const char *function;
@@ -137,6 +137,9 @@ int sim_charge(void *handle, int64_t bytes)
         return OUT_OF_MEMORY;
     own_bytes += bytes - object->charged;
     peak_bytes = HWS_MAX(peak_bytes, own_bytes);
+    /* A context is at full size only until it is shrunk, before anything else is charged to it. */
+    if (object->kind != CONTEXT)
+        settled_peak_bytes = HWS_MAX(settled_peak_bytes, own_bytes);
     object->charged = bytes;
     return 0;
 }
@@ -222,6 +225,13 @@ EXPORT int64_t hwsim_count(const char *what)
     return count;
 }
 
+/* The functions that have been called, by index, each with its count. NULL after the last. */
+EXPORT const char *hwsim_called(int index, int64_t *count)
+{
+    *count = calls[index].count;
+    return calls[index].function;
+}
+
 static void after_fork(void)
 {
     sim_ledger_forget();
@@ -238,6 +248,7 @@ __attribute__((constructor)) static void start(void)
 __attribute__((destructor)) static void end(void)
 {
     if (all_calls)
-        sim_log("exit: contexts=%d objects=%d peak_mib=%d calls=%d", (int)alive[CONTEXT],
-                (int)count_objects(), hws_mib(peak_bytes), (int)all_calls);
+        sim_log("exit: contexts=%d objects=%d peak_mib=%d calls=%d settled_mib=%d",
+                (int)alive[CONTEXT], (int)count_objects(), hws_mib(peak_bytes), (int)all_calls,
+                hws_mib(settled_peak_bytes));
 }
