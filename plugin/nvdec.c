@@ -74,6 +74,15 @@ static int wrap_cuvidCreateVideoParser(CUvideoparser *handle, CUVIDPARSERPARAMS 
     return HWS_CUDA_OUT_OF_MEMORY;
 }
 
+static int wrap_cuvidParseVideoData(CUvideoparser handle, CUVIDSOURCEDATAPACKET *packet)
+{
+    /* This is the one call that ffmpeg keeps making when it loops on a decoder that it never got.
+     */
+    if (hws_owner()->stopping)
+        hws_instance_stop(hws_owner());
+    return hws_driver.cuvidParseVideoData(handle, packet);
+}
+
 static int wrap_cuvidDestroyVideoParser(CUvideoparser handle)
 {
     HwsParser *parser = hws_registry_remove(&hws_job()->parsers, (uintptr_t)handle);
@@ -88,5 +97,6 @@ const HwsDriver hws_nvdec_wrappers = {
     .cuvidMapVideoFrame64 = wrap_cuvidMapVideoFrame64,
     .cuvidUnmapVideoFrame64 = wrap_cuvidUnmapVideoFrame64,
     .cuvidCreateVideoParser = wrap_cuvidCreateVideoParser,
+    .cuvidParseVideoData = wrap_cuvidParseVideoData,
     .cuvidDestroyVideoParser = wrap_cuvidDestroyVideoParser,
 };

@@ -183,6 +183,7 @@ int hws_instance_seat(HwsInstance *instance, HwsSeat **seat, int device, const H
 
 void hws_instance_stop(HwsInstance *instance)
 {
+    instance->stopping = true;
     if (instance->setup.stop)
         instance->setup.stop(NULL);
 }

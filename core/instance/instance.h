@@ -54,6 +54,7 @@ typedef struct HwsSeat {
 typedef struct HwsInstance {
     HwsSetup setup; /* never changes */
     atomic_int references;
+    atomic_bool stopping; /* hws_instance_stop() has been called */
 
     pthread_mutex_t choice_lock; /* held while device=auto chooses; guards chosen */
     HwsSeat *chosen;

@@ -3,7 +3,8 @@
 
 # fails_with SIMULATED_FAILURE TEXT ARGS...: one line of hwslim's has the text.
 fails_with() {
-    HWSIM_FAIL=$1 timeout -s KILL 60 "$HWSLIM_BIN" -o report=report.json "${FF[@]}" "${@:3}" -f null - 2>err || :
+    HWSIM_FAIL=$1 timeout -s KILL 60 "$HWSLIM_BIN" -o report=report.json "${FF[@]}" "${@:3}" -f null - 2>&1 |
+        awk 'NR < 100 || /^hwslim:/' >err || :
     [ "$(grep -c "^hwslim: .*$2" err)" = 1 ] || fail "not one line with '$2' in: $(head -n 8 err)"
     jq -r .failure.cause report.json | grep -q "$2"
 }

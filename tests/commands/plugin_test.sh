@@ -193,8 +193,8 @@ test_a_second_back_end_sees_every_call() {
     recorded "${FF[@]}" "${inputs[@]}" "${outputs[@]}"
     cmp frames stock
     equal "$(awk '$2 != $3' calls)" ''
-    # FFmpeg makes none of these calls.
-    for name in cuCtxGetLimit cuCtxSetLimit cuStreamQuery cuMemGetInfo_v2 cuvidReconfigureDecoder; do
+    # Here, these calls are all hwslim's own.
+    for name in cuCtxGetLimit cuCtxSetLimit cuCtxGetCurrent cuDeviceGetUuid cuvidReconfigureDecoder; do
         grep -q "^$name [1-9]" calls
     done
     recorded "$CHECK/examples/transcode" "$CLIP" out.mp4 >/dev/null
