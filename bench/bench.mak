@@ -7,11 +7,13 @@ $(BENCH)/transfers: $(O)/obj/bench/transfers.o $(CORE) $(LIBHWSLIM)
 $(BENCH)/overhead: $(O)/obj/bench/overhead.o $(PLUGIN_WRAPPERS) $(SERVER) $(CORE)
 	$(call link_program,-ldl)
 
-$(addprefix $(BENCH)/,run demo soak jobs.sh): $(BENCH)/%: $(SRC)/bench/%
+BENCH_SCRIPTS = $(addprefix $(BENCH)/,run demo soak server-soak gaps jobs.sh server.sh)
+
+$(BENCH_SCRIPTS): $(BENCH)/%: $(SRC)/bench/%
 	$(Q)install -D $< $@
 
 ifeq ($(LIBRARIES),yes)
-benchmarks: all $(SIM) $(addprefix $(BENCH)/,transfers overhead run demo soak jobs.sh)
+benchmarks: all $(SIM) $(addprefix $(BENCH)/,transfers overhead) $(BENCH_SCRIPTS)
 else
 benchmarks: tests
 endif
@@ -19,7 +21,7 @@ endif
 bench: benchmarks
 	$(Q)FFMPEG='$(FFMPEG)' $(BENCH)/run $(SECTIONS)
 
-demo soak: benchmarks
+demo soak server-soak: benchmarks
 	$(Q)FFMPEG='$(FFMPEG)' $(BENCH)/$@
 
-.PHONY: benchmarks bench demo soak
+.PHONY: benchmarks bench demo soak server-soak

@@ -13,6 +13,7 @@ clip() {
     local source options file=$CLIPS/$1.mp4
     case $1 in
     camera) source=s=1920x1080:d=6 options='libx264 -preset veryfast -bf 0 -refs 1 -g 30 -b:v 2M -pix_fmt yuv420p' ;;
+    substream) source=s=640x360:d=6:r=10 options='libx264 -preset veryfast -bf 0 -refs 1 -g 10 -b:v 300k -pix_fmt yuv420p' ;;
     film) source=s=1920x1080:d=10 options='libx264 -preset veryfast -b:v 2M -pix_fmt yuv420p' ;;
     uhd) source=s=3840x2160:d=2 options='libx265 -x265-params log-level=none -preset ultrafast -b:v 6M -pix_fmt yuv420p10le' ;;
     esac
@@ -23,6 +24,19 @@ clip() {
             mv "$file.part" "$file" || exit 1
     fi
     echo "$file"
+}
+
+# long_clip SECONDS: the camera clip, repeated for at least that long, for jobs that must not loop.
+long_clip() {
+    "$FFMPEG" -nostdin -v error -stream_loop $(($1 / 6)) -i "$(clip camera)" -c copy "$work/long.mp4"
+    echo "$work/long.mp4"
+}
+
+# Makes $work, with a runtime folder in it. At exit, ends the script's jobs and their server.
+use_private_server() {
+    work=$(mktemp -d /tmp/hwslim-bench.XXXXXX)
+    export HWSLIM_RUNTIME_DIR=$work/run
+    trap '{ kill -KILL $(jobs -p) && wait || :; "$HWSLIM_BIN" server stop --wait; } 2>/dev/null; rm -rf "$work"' EXIT
 }
 
 FF=("$FFMPEG" -v error)
@@ -36,6 +50,8 @@ job() {
     file=$(clip "$1")
     if [ "$1" = camera ]; then
         JOB=("${FF[@]}" -re -threads 2 "${CUDA[@]}" -i "$file" -vf "$CAMERA_FILTER" -f md5 -)
+    elif [ "$1" = substream ]; then
+        JOB=("${FF[@]}" -re -threads 2 "${CUDA[@]}" -i "$file" -vf "${CAMERA_FILTER/1280:720/640:360}" -f md5 -)
     else
         JOB=("${FF[@]}" -re "${CUDA[@]}" -i "$file" -vf "$FILM_FILTER" -f md5 -)
     fi
