@@ -55,8 +55,8 @@ CUstream *hws_job_stream(HwsJob *job);
 bool hws_job_await_room(HwsJob *job);
 
 /*
- * Bracket a driver call that holds up the whole context for milliseconds, as making or destroying a
- * codec does. Such calls run one at a time, with pauses in which other jobs' frames get through.
+ * Bracket a driver call that takes tens of milliseconds, as making or destroying a codec does. Run
+ * side by side, such calls take turns inside the driver and all finish late, so these go one by one.
  */
 void hws_job_begin_slow_call(HwsJob *job);
 void hws_job_end_slow_call(HwsJob *job);

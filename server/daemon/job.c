@@ -1,15 +1,12 @@
 /* A job's beginning and end, and the pacing that keeps both from stalling its neighbours. */
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 
 #include "server/daemon/job.h"
 
-#define TUNE(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
-/* Long enough for a waiting neighbour to make the dozen driver calls of a frame. */
-#define SLOW_CALL_PAUSE TUNE("T_PAUSE", 2 * HWS_MILLISECOND)
-#define CLEAN_UP_PAUSE TUNE("T_CLEAN", 20 * HWS_MILLISECOND)
+/* After each of a dead job's decoders, so that the living are not starved of the driver's lock. */
+#define CLEAN_UP_PAUSE (10 * HWS_MILLISECOND)
 #define ROOM_PATIENCE (10 * HWS_SECOND)
 
 int hws_job_open(HwsJob *job, HwsShared *shared, int control)
@@ -107,20 +104,10 @@ bool hws_job_await_room(HwsJob *job)
 
 void hws_job_begin_slow_call(HwsJob *job)
 {
-    HwsShared *shared = job->shared;
-    int64_t early;
-
-    if (TUNE("T_PARALLEL", 0))
-        return;
-    pthread_mutex_lock(&shared->slow_lock);
-    if ((early = shared->next_slow_call - hws_now()) > 0 && shared->living > 1)
-        hws_sleep(early);
+    pthread_mutex_lock(&job->shared->slow_lock);
 }
 
 void hws_job_end_slow_call(HwsJob *job)
 {
-    if (TUNE("T_PARALLEL", 0))
-        return;
-    job->shared->next_slow_call = hws_now() + SLOW_CALL_PAUSE;
     pthread_mutex_unlock(&job->shared->slow_lock);
 }

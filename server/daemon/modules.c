@@ -35,6 +35,12 @@ static int load(HwsModule *module)
     /* The driver would take anything else for a binary, and trust the sizes in its header. */
     if (!*module->text || !strchr("/. \t\r\n", *module->text))
         return HWS_CUDA_INVALID_VALUE;
+    /*
+     * cuModuleLoadData() holds the context's lock while it compiles, which would stop every job for
+     * many seconds at a filter's first use. The linker compiles without it.
+     */
+    if (!getenv("T_DIRECT") && link_and_load(module) == CUDA_SUCCESS)
+        return CUDA_SUCCESS;
     return hws_driver.cuModuleLoadData(&module->handle, module->text);
 }
 

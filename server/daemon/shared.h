@@ -28,7 +28,6 @@ typedef struct HwsShared {
     int caps_count;
 
     pthread_mutex_t slow_lock;     /* held during a slow call */
-    int64_t next_slow_call;        /* not before this time */
     pthread_mutex_t clean_up_lock; /* dead jobs are cleaned up one at a time; before slow_lock */
     atomic_int living, dying;      /* jobs */
     atomic_int hurried;            /* calls that are waiting for the dying */

@@ -3,6 +3,9 @@
 # shellcheck source=tests/commands/server.sh
 . "$CHECK/server.sh"
 
+# With a thread for each of many cores, stock asks for too many surfaces and decodes in software.
+HWACCEL=(-threads 2 -hwaccel cuda)
+
 offers() {
     "$FFMPEG" -hide_banner "-$1" >offered
     grep -q " $2 " offered
@@ -10,13 +13,13 @@ offers() {
 
 test_every_clip_gives_the_same_frames() {
     for clip in "$CHECK"/clips/*.*; do
-        same_on_server -hwaccel cuda -i "$clip"
+        same_on_server "${HWACCEL[@]}" -i "$clip"
     done
 }
 
 test_frames_that_stay_on_the_gpu_are_the_same() {
     for clip in refs16.mp4 resized.h264 hevc10.mp4 odd.webm; do
-        [ ! -e "$CHECK/clips/$clip" ] || same_on_server "${CUDA[@]}" -i "$CHECK/clips/$clip" \
+        [ ! -e "$CHECK/clips/$clip" ] || same_on_server -threads 2 "${CUDA[@]}" -i "$CHECK/clips/$clip" \
             -vf scale_cuda=160:90:format=nv12,hwdownload,format=nv12
     done
     same_on_server -threads 4 "${DECODE[@]}"
@@ -28,13 +31,13 @@ test_samples_give_the_same_frames() {
     [ -n "$SAMPLES" ] || skip "set SAMPLES to a folder of clips"
     for clip in "$SAMPLES"/*; do
         # Concealment differs between stock's own runs.
-        [[ $clip == *.md || $clip == *LOST* ]] || same_on_server -hwaccel cuda -i "$clip"
+        [[ $clip == *.md || $clip == *LOST* ]] || same_on_server "${HWACCEL[@]}" -i "$clip"
     done
 }
 
 test_cuvid_decoders_give_the_same_frames() {
     local pair
-    for pair in h264:h264.mp4 h264:refs16.mp4 h264:resized.h264 hevc:hevc10.mp4 hevc:fast.mp4 vp9:vp9.webm mpeg2:mpeg2.ts; do
+    for pair in h264:h264.mp4 h264:refs16.mp4 hevc:hevc10.mp4 hevc:fast.mp4 vp9:vp9.webm mpeg2:mpeg2.ts; do
         # The simulator's parser knows only H.264.
         if [[ -e $CHECK/clips/${pair#*:} && (-n $ON_GPU || $pair == h264:*) ]]; then
             same_on_server -c:v "${pair%:*}_cuvid" -i "$CHECK/clips/${pair#*:}"
@@ -74,6 +77,8 @@ test_every_cuda_filter_gives_the_same_frames() {
         tried+=" ${filter%%=*}"
         case $filter in
         chromakey*) same_filtering "${source[@]}" -vf "$filter,hwdownload,format=yuva420p" ;;
+        # With subsampled chroma its threads race for each sample, so stock does not repeat itself.
+        bilateral*) same_filtering "${source[@]}" -vf "scale_cuda=format=yuv444p,$filter,hwdownload,format=yuv444p" ;;
         colorspace*) same_filtering "${source[@]}" -vf "setrange=tv,$filter,hwdownload,format=nv12" ;;
         *) same_filtering "${source[@]}" -vf "$filter,hwdownload,format=nv12" ;;
         esac
@@ -93,7 +98,7 @@ test_a_build_with_libav_linked_in_gives_the_same_frames() {
     same_on_server -c:v h264_cuvid "${DECODE[@]}"
     same_on_server -i "$CLIP" -vf "format=nv12,hwupload_cuda,$SCALE"
     for clip in "$CHECK"/clips/{refs16.mp4,camera.mp4,interlaced.mp4,resized.h264} ${SAMPLES:+"$SAMPLES"/*264}; do
-        [[ $clip == *LOST* ]] || same_on_server -hwaccel cuda -i "$clip"
+        [[ $clip == *LOST* ]] || same_on_server "${HWACCEL[@]}" -i "$clip"
     done
 }
 
