@@ -170,6 +170,9 @@ static void destroy_context(Context *context)
     int gpu = context->gpu;
 
     sim_context_finish(context);
+    for (const Object *child = context->object.first_child; child; child = child->next)
+        if (child != (Object *)context->null_stream && sim_setting("HWSIM_TRACE", 0))
+            sim_log("left over: kind=%d", child->kind);
     sim_log("destroy: gpu=%d stack=%zu", gpu, context->limits[CU_LIMIT_STACK_SIZE]);
     sim_delete(context);
     sim_ledger_add(gpu, (Usage){ .contexts = -1 });
