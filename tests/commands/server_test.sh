@@ -19,7 +19,7 @@ test_jobs_share_one_context_and_start_no_cuda() {
     hwslim server status >text
     has text '2 jobs, 2 of 192 places taken'
     hwslim status --json >status.json
-    json status.json '[.jobs[] | select(.on_server and .current_bytes > 0 and .current_bytes < 100e6)] | length == 2'
+    json status.json '[.jobs[] | select(.server and .current_bytes > 0 and .current_bytes < 100e6)] | length == 2'
     if on_simulator; then
         equal "$(logged '^init') $(logged '^create')" '1 1'
         has "$HWSIM_LOG" 'decoder: surfaces=1 '

@@ -329,8 +329,9 @@ static int run_with_failure(int number)
         run_pipeline();
     CHECK(waitpid(job, &status, 0) == job);
     test_end_servers();
+    EVENTUALLY(file_has("failure.log", "exit: contexts=0"));
     if (!WIFEXITED(status) || WEXITSTATUS(status) < NOTICED ||
-        file_has("failure.log", "violation") || !file_has("failure.log", "exit: contexts=0") ||
+        file_has("failure.log", "violation") ||
         (file_has("failure.log", "left over") && !file_has("failure.log", "injected: cuCtxPush")))
         test_fail(__FILE__, __LINE__, "status %#x with call %d failing", status, number);
     return WEXITSTATUS(status);
@@ -338,10 +339,13 @@ static int run_with_failure(int number)
 
 TEST(each_driver_call_failing_gives_an_error_or_the_right_picture)
 {
+    char folder[PATH_MAX], log[PATH_MAX + 16];
     int noticed = 0, number = 0, status;
 
     need_simulator();
-    setenv("HWSIM_LOG", "failure.log", 1);
+    CHECK(getcwd(folder, sizeof(folder)));
+    snprintf(log, sizeof(log), "%s/failure.log", folder);
+    setenv("HWSIM_LOG", log, 1);
     setenv("HWSIM_TRACE", "1", 1);
     do {
         status = run_with_failure(++number);
