@@ -57,7 +57,12 @@ job() {
     fi
 }
 
-# The driver compiles scale_cuda's kernels at their first use on a machine, and caches them.
-compile_kernels() {
-    "${FF[@]}" "${CUDA[@]}" -i "$(clip camera)" -frames:v 1 -vf "$FILM_FILTER" -f null -
-}
+# The driver compiles scale_cuda's kernels at their first use on a machine, and caches them. The
+# server has them compiled in another way, which is cached apart.
+compile_kernels() (
+    once=("${FF[@]}" "${CUDA[@]}" -i "$(clip camera)" -frames:v 1 -vf "$FILM_FILTER" -f null -)
+    use_private_server
+    "${once[@]}" &
+    "$HWSLIM_BIN" -o server=1 "${once[@]}"
+    wait $!
+)

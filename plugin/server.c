@@ -104,6 +104,8 @@ int hws_plugin_choose_back_end(const HwsOptions *options, const HwsCommand *comm
     if (!options->value[HWS_OPT_SERVER])
         return 0;
     if (!(obstacle = prepare(options, command, lost, cause))) {
+        if (hws_options_given(options, HWS_OPT_CONNECTIONS))
+            hws_log(log, HWS_WARNING, "connections has no effect on a job on the server");
         hws_back_end_use(&hws_forwarding_back_end);
         return 1;
     }

@@ -39,7 +39,7 @@ static int load(HwsModule *module)
      * cuModuleLoadData() holds the context's lock while it compiles, which would stop every job for
      * many seconds at a filter's first use. The linker compiles without it.
      */
-    if (!getenv("T_DIRECT") && link_and_load(module) == CUDA_SUCCESS)
+    if (link_and_load(module) == CUDA_SUCCESS)
         return CUDA_SUCCESS;
     return hws_driver.cuModuleLoadData(&module->handle, module->text);
 }

@@ -37,6 +37,7 @@ test_samples_give_the_same_frames() {
 
 test_cuvid_decoders_give_the_same_frames() {
     local pair
+    # Not resized.h264: at a change of size, FFmpeg reads its queued frames from the new decoder.
     for pair in h264:h264.mp4 h264:refs16.mp4 hevc:hevc10.mp4 hevc:fast.mp4 vp9:vp9.webm mpeg2:mpeg2.ts; do
         # The simulator's parser knows only H.264.
         if [[ -e $CHECK/clips/${pair#*:} && (-n $ON_GPU || $pair == h264:*) ]]; then
