@@ -204,6 +204,23 @@ test_no_grandchild_outlives_a_killed_load() {
     has_ended far
 }
 
+test_a_starved_measurer_does_not_say_that_instances_ended_alone() {
+    local measurer
+    printf '#!/bin/sh\necho $PPID >measurer\nexec "%s" "$@"\n' "$FFMPEG" >ffmpeg
+    chmod +x ffmpeg
+    "$HWSLIM_BIN" load --json -n 1 -t 0.5 -- ./ffmpeg "${CAMERA[@]:1}" >out 2>err &
+    eventually test -s measurer
+    measurer=$(cat measurer)
+    while kill -STOP "$measurer" 2>/dev/null; do
+        sleep 1.1
+        kill -CONT "$measurer" 2>/dev/null || :
+        sleep 0.02
+    done
+    wait $!
+    lacks err 'some ended'
+    json out '.setups.hwslim.result | .overlapped and .steady_bytes > 0'
+}
+
 test_max_stops_short_of_a_containers_memory_limit() {
     local line files
     need_simulator

@@ -24,7 +24,7 @@ is_forwarded() {
 }
 
 test_it_passes_and_shows_nothing_private_alone() {
-    verify 0 --json
+    HWSIM_NVENC_STACK=96 verify 0 --json
     json out '.verified and .ffmpeg.path == null and (.gpus[0] | .uuid == null and (.verification |
         .passed and ([.checks[:2][] | .name, .verdict] == ["decoding", "same", "scaling", "same"]) and
         all(.checks[:2][].memory_bytes; .stock > .hwslim and .hwslim > 0 and .stock > .server and .server > 0)))'
@@ -33,7 +33,7 @@ test_it_passes_and_shows_nothing_private_alone() {
     ! hwslim server status || fail "a server is left"
     on_simulator || return 0
     verdicts_are '["same", "same", "same", "same"]'
-    json out '.gpus[0].verification | .remembered and all(.checks[2:][]; .stack_used == 0)'
+    json out '.gpus[0].verification | .remembered and all(.checks[2:][]; .stack_used == 96)'
     equal "$(is_forwarded)" true
     rm -r "$HWSLIM_RUNTIME_DIR"
     equal "$(is_forwarded)" true

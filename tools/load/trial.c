@@ -94,6 +94,9 @@ static void open_window(Watch *watch)
     if (server_choice(watch->settings, watch->setup))
         watch->trial->on_server = count_jobs_on_servers();
     watch->cpu = host_cpu_time();
+    /* With many instances on a busy CPU, all that may have taken long. */
+    fleet_poll(&watch->fleet, 0);
+    watch->closes = hws_now() + watch->settings->duration;
     for (int i = 0; i < watch->fleet.count; i++)
         watch->begin[i] = watch->fleet.instances[i].last;
 }
@@ -105,6 +108,9 @@ static void close_window(Watch *watch)
     int ours = HWS_MAX(cpu.processes, watch->fleet.child_count) + (watch->meter->context != NULL);
 
     watch->closed = true;
+    watch->trial->overlapped =
+        watch->memory.count &&
+        cpu.when - watch->cpu.when >= HWS_MIN(watch->settings->duration, HWS_SECOND) / 4;
     for (int i = 0; i < watch->fleet.count; i++)
         watch->end[i] = watch->fleet.instances[i].last;
     if (cpu.total > watch->cpu.total)
@@ -219,7 +225,6 @@ int run_trial(Trial *trial, const Settings *settings, const Meter *meter, Setup 
         watch_fleet(watch);
     if (watch->open && !watch->closed)
         close_window(watch);
-    trial->overlapped = watch->memory.count * TICK >= HWS_MIN(settings->duration, HWS_SECOND) / 4;
     add_up_speed(watch, trial);
     fleet_stop(&watch->fleet, HWS_MIN(settings->timeout, 30 * HWS_SECOND));
     scratch_leave(&scratch);
