@@ -265,6 +265,7 @@ test_the_users_server_is_neither_joined_nor_stopped() {
     exits 0 hwslim server status --json
     json out "[.servers[] | .pid, .gpu_uuid] == [$!, null]"
     equal "$(find "$HWSLIM_RUNTIME_DIR" -mindepth 1 -type d -name '??????' | wc -l)" 0
+    hwslim server stop
 }
 
 test_a_servers_trial_sees_the_claims_of_other_jobs() {
