@@ -28,14 +28,6 @@ HwsSpares hws_spares_from_environment(void)
     return (HwsSpares){ true, (int)count, !strcmp(rest, ",idle") };
 }
 
-/* Whether FFmpeg's decoder has frame threads, each of which adds a surface to the pool. */
-static bool has_frame_threads(cudaVideoCodec codec)
-{
-    return codec != cudaVideoCodec_MPEG1 && codec != cudaVideoCodec_MPEG2 &&
-           codec != cudaVideoCodec_VC1 && codec != cudaVideoCodec_JPEG &&
-           codec != cudaVideoCodec_AV1;
-}
-
 void hws_spares_fit(const HwsSpares *spares, CUVIDDECODECREATEINFO *info, bool grows)
 {
     unsigned long asked = info->ulNumDecodeSurfaces, count = asked;
@@ -44,7 +36,7 @@ void hws_spares_fit(const HwsSpares *spares, CUVIDDECODECREATEINFO *info, bool g
 
     if (!spares->added)
         return;
-    if (!grows && has_all && (spares->idle || !has_frame_threads(info->CodecType)))
+    if (!grows && has_all && spares->idle)
         count -= spares->count;
     info->ulNumDecodeSurfaces = HWS_MIN(count, MAX_DECODE_SURFACES);
     if (info->ulNumOutputSurfaces == asked)

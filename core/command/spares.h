@@ -21,7 +21,7 @@ HwsSpares hws_spares_from_environment(void);
 
 /*
  * Lower a request to what NVDEC allows. Unless the decoder will grow, every surface costs memory,
- * so also take back the spares that it cannot use, or that replace threads it would not have had.
+ * so also take back the spares if they are idle. Any others must stay, since FFmpeg counts on them.
  */
 void hws_spares_fit(const HwsSpares *spares, CUVIDDECODECREATEINFO *info, bool grows);
 

@@ -104,13 +104,14 @@ test_fixed_decoders_pay_only_for_spares_that_can_be_used() {
     equal "$(surfaces)" "$plain"
     hwslim -o decode_surfaces=fixed "${FF[@]}" "${job[@]}" -vf "yadif_cuda,$SCALE" -
     equal "$(surfaces)" $((plain < 16 ? plain + 16 : 32))
+}
 
-    # This decoder has no frame threads, so there are none to make up for.
-    job=("${CUDA[@]}" -i "$CHECK/clips/mpeg2.ts" -vf "yadif_cuda,$SCALE" -f null -)
-    "${FF[@]}" "${job[@]}"
-    plain=$(surfaces)
-    hwslim -o decode_surfaces=fixed "${FF[@]}" "${job[@]}"
-    equal "$(surfaces)" "$plain"
+# This decoder has no frame threads, so its spares go beyond stock's pool. FFmpeg still uses them.
+test_a_fixed_decoder_has_every_surface_that_ffmpeg_counts_on() {
+    need_short_queues
+    use_mapped_frames
+    HWSLIM=decode_surfaces=fixed gives 3 "${MAPPED[@]}" -i "$CHECK/clips/mpeg2.ts" \
+        -vf thumbnail_cuda=10,hwdownload,format=nv12
 }
 
 test_spares_cost_a_growing_decoder_nothing() {
