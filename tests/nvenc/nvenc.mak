@@ -9,7 +9,12 @@ $(NVENC_TESTS): $(CHECK)/%: $(O)/obj/tests/nvenc/%.o $(SIM_APIS) $(O)/obj/tests/
 $(CHECK)/helpers/nvenc_layouts: $(O)/obj/tests/nvenc/layouts.o $(SIM_APIS) $(SERVER)
 	$(call link_program)
 
-tests: $(NVENC_TESTS) $(CHECK)/helpers/nvenc_layouts
+$(CHECK)/helpers/libavcodec-newer.so: $(SRC)/tests/nvenc/newer.c
+	$(call say,CC)
+	@mkdir -p $(@D)
+	$(Q)$(CC) -shared -fPIC -o $@ $<
+
+tests: $(NVENC_TESTS) $(addprefix $(CHECK)/helpers/,nvenc_layouts libavcodec-newer.so)
 
 # Its fuzzer has the simulated driver linked in, and looks it up by name.
 $(O)/fuzz/nvenc: $(call objects,tests/sim) $(SERVER)
