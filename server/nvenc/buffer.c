@@ -143,15 +143,15 @@ int hws_buffer_map(HwsSessionCall *call)
     return 0;
 }
 
-/* The buffer is forgotten even if the driver reports a failure. */
+/* The four functions have one type. The buffer is forgotten even if the driver fails. */
 static int destroy(HwsJob *job, HwsSession *session, HwsBuffer *buffer)
 {
     const NV_ENCODE_API_FUNCTION_LIST *driver = &session->driver;
-    NVENCSTATUS (*function)
-    (void *, void *) = buffer->role == HWS_ROLE_MAPPING    ? driver->nvEncUnmapInputResource
-                       : buffer->role == HWS_ROLE_RESOURCE ? driver->nvEncUnregisterResource
-                       : buffer->role == HWS_ROLE_INPUT    ? driver->nvEncDestroyInputBuffer
-                                                           : driver->nvEncDestroyBitstreamBuffer;
+    PNVENCDESTROYINPUTBUFFER function =
+        buffer->role == HWS_ROLE_MAPPING    ? driver->nvEncUnmapInputResource
+        : buffer->role == HWS_ROLE_RESOURCE ? driver->nvEncUnregisterResource
+        : buffer->role == HWS_ROLE_INPUT    ? driver->nvEncDestroyInputBuffer
+                                            : driver->nvEncDestroyBitstreamBuffer;
     int status = function(session->handle, buffer->handle);
 
     hws_buffer_set_source(buffer, NULL);

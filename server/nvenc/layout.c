@@ -44,17 +44,17 @@ HwsCodec hws_codec_find(HwsApi api, const void *guid)
 #define AV1    HWS_CODEC_AV1
 #define MOTION HWS_CODEC_MOTION
 
-#define REFUSED(name, versions, codec, offset)          { HWS_FIELD_REFUSED, name, versions, codec, offset, 8 }
-#define RESERVED(name, versions, codec, offset, count)  { HWS_FIELD_REFUSED, name, versions, codec, offset, 8 * (count) }
-#define HANDLE(name, offset)                            { HWS_FIELD_HANDLE, name, ALL, ANY, offset, 8 }
-#define RESULT(name, offset)                            { HWS_FIELD_RESULT, name, ALL, ANY, offset, 8 }
-#define CARRIED(name, versions, codec, offset, ...)     { HWS_FIELD_CARRIED, name, versions, codec, offset, 8, __VA_ARGS__ }
-#define QP_MAP(name, versions, offset)                  { HWS_FIELD_QP_MAP, name, versions, ANY, offset, 8, BYTES(1), name "Size", (offset) + 8 }
-#define EMBEDDED(name, offset, type)                    { HWS_FIELD_EMBEDDED, name, ALL, ANY, offset, 0, type }
-#define ZERO(name, versions, codec, offset, size)       { HWS_FIELD_ZERO, name, versions, codec, offset, size }
-#define FLAG_OFF(name, versions, codec, offset, bit)    { HWS_FIELD_FLAG_OFF, name, versions, codec, offset, bit }
+#define REFUSED(name, versions, codec, offset)          { name, HWS_FIELD_REFUSED, versions, codec, offset, 8 }
+#define RESERVED(name, versions, codec, offset, count)  { name, HWS_FIELD_REFUSED, versions, codec, offset, 8 * (count) }
+#define HANDLE(name, offset)                            { name, HWS_FIELD_HANDLE, ALL, ANY, offset, 8 }
+#define RESULT(name, offset)                            { name, HWS_FIELD_RESULT, ALL, ANY, offset, 8 }
+#define CARRIED(name, versions, codec, offset, ...)     { name, HWS_FIELD_CARRIED, versions, codec, offset, 8, __VA_ARGS__ }
+#define QP_MAP(name, versions, offset)                  { name, HWS_FIELD_QP_MAP, versions, ANY, offset, 8, BYTES(1), name "Size", (offset) + 8 }
+#define EMBEDDED(name, offset, type)                    { name, HWS_FIELD_EMBEDDED, ALL, ANY, offset, 0, type }
+#define ZERO(name, versions, codec, offset, size)       { name, HWS_FIELD_ZERO, versions, codec, offset, size }
+#define FLAG_OFF(name, versions, codec, offset, bit)    { name, HWS_FIELD_FLAG_OFF, versions, codec, offset, bit }
 #define BYTES(size)                                     HWS_NO_STRUCT, size
-#define END                                             { 0, NULL }
+#define END                                             { NULL }
 
 static const HwsField no_fields[] = { END };
 
@@ -177,7 +177,7 @@ static const HwsField lock_bitstream_fields[] = {
 #define HEVC_PIC "codecPicParams.hevcPicParams."
 #define AV1_PIC  "codecPicParams.av1PicParams."
 #define PAYLOADS(name, versions, codec, offset, count_offset) \
-    { HWS_FIELD_CARRIED, name, versions, codec, offset, 8, HWS_SEI_PAYLOAD, 0, name "Cnt", count_offset }
+    { name, HWS_FIELD_CARRIED, versions, codec, offset, 8, HWS_SEI_PAYLOAD, 0, name "Cnt", count_offset }
 
 static const HwsField picture_fields[] = {
     HANDLE  ("inputBuffer", 40),

@@ -73,8 +73,8 @@ typedef enum HwsTreatment {
 } HwsTreatment;
 
 typedef struct HwsField {
-    HwsTreatment treatment;
     const char *name; /* as in NVIDIA's header */
+    HwsTreatment treatment;
     HwsApi first, last;
     HwsCodec codec; /* HWS_CODEC_NONE outside the unions */
     unsigned offset;

@@ -89,7 +89,7 @@ test_hdr_metadata_reaches_the_encoder() {
 test_a_corrupt_packet_would_be_noticed() {
     need_simulator
     export HWSIM_CORRUPT_FORWARDED=1
-    exits 1 eval '(same_packets "${PATTERN[@]}" -c:v h264_nvenc)'
+    ! (same_packets "${PATTERN[@]}" -c:v h264_nvenc) 2>err || fail "it went unnoticed"
     has err 'the output differs'
 }
 

@@ -270,7 +270,8 @@ TEST(a_bad_message_ends_that_job_alone)
     pid_t offenders;
 
     start_server();
-    OK(pipe(down) || pipe(up));
+    OK(pipe(down));
+    OK(pipe(up));
     /* Before this process is a job, as a job's child cannot become one. */
     if (!(offenders = fork())) {
         close(down[1]);
