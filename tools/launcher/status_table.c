@@ -23,6 +23,8 @@ static Cell number(int64_t value, const char *before, const char *after)
 
 static Cell size(int64_t bytes, bool estimated)
 {
+    if (bytes > 0 && !hws_mib(bytes))
+        return number(1, estimated ? "~<" : "<", "MiB");
     return number(bytes == HWS_UNKNOWN ? bytes : hws_mib(bytes), estimated ? "~" : "", "MiB");
 }
 
