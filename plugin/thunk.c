@@ -57,8 +57,12 @@ void hws_thunk_release(const void *key, const char *name)
     HwsThunk *thunk;
 
     pthread_mutex_lock(&lock);
-    if ((thunk = find(key, name)))
-        *thunk = (HwsThunk){ 0 };
+    if ((thunk = find(key, name))) {
+        thunk->target = NULL;
+        thunk->data = NULL;
+        thunk->key = NULL;
+        *thunk->name = '\0';
+    }
     pthread_mutex_unlock(&lock);
 }
 

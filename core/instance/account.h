@@ -2,7 +2,7 @@
 #ifndef CORE_INSTANCE_ACCOUNT_H
 #define CORE_INSTANCE_ACCOUNT_H
 
-#include "core/instance/summary.h"
+#include "core/status/summary.h"
 
 /* Empty and without a cap when zeroed. */
 typedef struct HwsAccount {

@@ -2,6 +2,7 @@
 
 #include "core/driver/cost.h"
 #include "core/driver/nvml.h"
+#include "core/instance/context.h"
 #include "core/instance/creation.h"
 #include "core/instance/gate.h"
 #include "core/instance/mps.h"

@@ -4,8 +4,7 @@
 
 #include <pthread.h>
 
-#include "core/driver/gpu.h"
-#include "core/options/options.h"
+#include "core/instance/request.h"
 
 /* What stack_size=auto means: room for NVENC's kernels, whose frames reach 120 bytes. */
 #define HWS_STACK_NVENC 128
@@ -24,36 +23,6 @@ typedef struct HwsContextPool {
 /* clang-format off */
 #define HWS_CONTEXT_POOL_EMPTY { PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, NULL }
 /* clang-format on */
-
-typedef struct HwsRequest {
-    const HwsGpu *gpu; /* not used when borrowing the current context */
-    const HwsOptions *options;
-    HwsContextKind kind;
-    int64_t auto_stack; /* for an own context; auto leaves a borrowed one alone */
-    unsigned flags;     /* for an own context that is not shared */
-    bool measure;       /* find its size, at the cost of starting NVML */
-
-    /* The rest may be zero. */
-    HwsContextPool *pool;        /* without one, the context has a single user */
-    int64_t waited;              /* how much of the wait option the caller has used up */
-    bool (*interrupted)(void *); /* polled while waiting, with NULL; true ends the wait */
-} HwsRequest;
-
-/* Any figure may be HWS_UNKNOWN. */
-typedef struct HwsFootprint {
-    HwsGpu gpu;
-    HwsContextKind kind;
-    bool remote; /* it is in a server, which holds its memory */
-
-    /* The limits as they were found, and as they were read back after being set. */
-    int64_t initial[HWS_LIMIT_COUNT], applied[HWS_LIMIT_COUNT];
-    /* The limits now: the driver regrows the stack for kernels that need it. */
-    int64_t current[HWS_LIMIT_COUNT];
-
-    int64_t size;        /* of the context alone, with its current stack */
-    int64_t stack_saved; /* against the initial stack size */
-    int users, peak_users;
-} HwsFootprint;
 
 /*
  * Get a reference to a context. The thread's current context is left as it was. If min_free or wait

@@ -2,7 +2,7 @@
 #ifndef CORE_INSTANCE_CREATION_H
 #define CORE_INSTANCE_CREATION_H
 
-#include "core/instance/context.h"
+#include "core/instance/request.h"
 
 /* Read the current context's limits; one that cannot be read is HWS_UNKNOWN. */
 void hws_limits_read(int64_t limits[HWS_LIMIT_COUNT]);

@@ -3,7 +3,7 @@
 #define CORE_INSTANCE_REPORT_H
 
 #include "core/instance/context.h"
-#include "core/instance/summary.h"
+#include "core/status/summary.h"
 
 typedef struct HwsReport HwsReport;
 

@@ -3,7 +3,7 @@
 #define CORE_STATUS_DESCRIBE_H
 
 #include "core/base/json.h"
-#include "core/instance/summary.h"
+#include "core/status/summary.h"
 
 /* "refused", "capped", "out_of_memory" or "other". */
 const char *hws_failure_name(HwsFailure failure);

@@ -22,7 +22,7 @@
 
 #include <sys/stat.h>
 
-#include "core/instance/summary.h"
+#include "core/status/summary.h"
 
 #define HWS_JOB_PREFIX "status-job-"
 #define HWS_FAILURES_PREFIX "status-failures-"

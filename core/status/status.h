@@ -7,7 +7,7 @@
 #ifndef CORE_STATUS_STATUS_H
 #define CORE_STATUS_STATUS_H
 
-#include "core/instance/summary.h"
+#include "core/status/summary.h"
 
 /*
  * One line of 'hwslim status'. All those of a process share one file and one descriptor. They go

@@ -1,6 +1,6 @@
 /* What an instance says of itself, for 'hwslim status', the report and the library's callers. */
-#ifndef CORE_INSTANCE_SUMMARY_H
-#define CORE_INSTANCE_SUMMARY_H
+#ifndef CORE_STATUS_SUMMARY_H
+#define CORE_STATUS_SUMMARY_H
 
 #include "core/options/options.h"
 
