@@ -352,7 +352,13 @@ static void check_rounds(int rounds)
     CHECK(!on_simulator() || after.heap - before.heap < 16 * HWS_KIB);
 }
 
-TEST(five_hundred_rounds_leave_nothing_alone)
+/* A real context takes a fifth of a second to make, so there the long run is a slow test. */
+TEST(rounds_of_opening_leave_nothing_alone)
+{
+    check_rounds(on_simulator() ? 500 : 40);
+}
+
+TEST(five_hundred_rounds_leave_nothing_alone_slow)
 {
     check_rounds(500);
 }
