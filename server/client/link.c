@@ -15,11 +15,10 @@
 #define MAX_CHANNELS 32
 
 static struct {
-    pthread_mutex_t lock; /* never held while waiting for the server */
-    pthread_cond_t channel_given;
-    bool open;
+    pthread_mutex_t lock;   /* never held while waiting for the server */
+    pthread_cond_t changed; /* a channel has been given back, or the watcher has finished */
+    bool open, watching;
     int control;
-    pthread_t watcher;
     void (*report)(const char *cause);
     atomic_bool closing, lost;
 
@@ -30,6 +29,16 @@ static struct {
 } job = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
 
 static _Thread_local bool just_downloaded;
+
+static void lock_job(void)
+{
+    pthread_mutex_lock(&job.lock);
+}
+
+static void unlock_job(void)
+{
+    pthread_mutex_unlock(&job.lock);
+}
 
 bool hws_link_is_lost(void)
 {
@@ -66,6 +75,10 @@ static void *watch(void *unused)
         ;
     if (!job.closing)
         lose(NULL);
+    lock_job();
+    job.watching = false;
+    pthread_cond_broadcast(&job.changed);
+    unlock_job();
     return NULL;
 }
 
@@ -78,16 +91,6 @@ static void close_all(void)
     job.open = false;
 }
 
-static void lock_job(void)
-{
-    pthread_mutex_lock(&job.lock);
-}
-
-static void unlock_job(void)
-{
-    pthread_mutex_unlock(&job.lock);
-}
-
 /* A child that kept the sockets would keep its dead parent's GPU memory. */
 static void forget_in_child(void)
 {
@@ -95,7 +98,7 @@ static void forget_in_child(void)
         job.lost = true;
         close_all();
     }
-    pthread_cond_init(&job.channel_given, NULL);
+    pthread_cond_init(&job.changed, NULL);
     unlock_job();
 }
 
@@ -108,6 +111,7 @@ int hws_link_open(int control, void (*lost)(const char *cause))
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     sigset_t all, saved;
+    pthread_t watcher;
     int error;
 
     pthread_once(&once, watch_forks);
@@ -119,9 +123,10 @@ int hws_link_open(int control, void (*lost)(const char *cause))
     /* The program's signals are not for our thread. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &saved);
-    error = pthread_create(&job.watcher, NULL, watch, NULL);
+    if (!(error = pthread_create(&watcher, NULL, watch, NULL)))
+        pthread_detach(watcher);
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    job.open = !error;
+    job.open = job.watching = !error;
     unlock_job();
     if (error)
         close(control);
@@ -153,11 +158,10 @@ int hws_link_close(void)
     lock_job();
     job.closing = true;
     while (any_channel_is_taken())
-        pthread_cond_wait(&job.channel_given, &job.lock);
-    unlock_job();
+        pthread_cond_wait(&job.changed, &job.lock);
     shutdown(job.control, SHUT_RDWR);
-    pthread_join(job.watcher, NULL);
-    lock_job();
+    while (job.watching)
+        pthread_cond_wait(&job.changed, &job.lock);
     close_all();
     unlock_job();
     return job.lost ? HWS_ENDED : 0;
@@ -186,7 +190,7 @@ HwsChannel *hws_channel_take(HwsChannelKind kind)
 
     lock_job();
     while (is_usable() && !(place = find_place(kind)))
-        pthread_cond_wait(&job.channel_given, &job.lock);
+        pthread_cond_wait(&job.changed, &job.lock);
     if (place && !*place)
         ret = hws_channel_open(place, job.control);
     if (place && (channel = *place))
@@ -203,7 +207,7 @@ void hws_channel_give(HwsChannel *channel)
 {
     lock_job();
     channel->taken = false;
-    pthread_cond_broadcast(&job.channel_given);
+    pthread_cond_broadcast(&job.changed);
     unlock_job();
 }
 

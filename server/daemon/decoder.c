@@ -3,7 +3,7 @@
 
 #include "server/daemon/serve.h"
 
-#define MAX_DIMENSION 65536
+#define MAX_DIMENSION 32768
 
 typedef struct Decoder {
     HwsObject object;
@@ -64,6 +64,11 @@ static int get_caps(HwsServing *call)
     return result;
 }
 
+static bool are_sizes(uint64_t width, uint64_t height, uint64_t to_width, uint64_t to_height)
+{
+    return HWS_MAX(width, height) <= MAX_DIMENSION && HWS_MAX(to_width, to_height) <= MAX_DIMENSION;
+}
+
 static int try_to_create(HwsJob *job, Decoder *decoder, CUVIDDECODECREATEINFO *info)
 {
     int result;
@@ -82,7 +87,8 @@ static int create(HwsServing *call)
 
     if (!has_nvdec())
         return HWS_NOT_FORWARDED;
-    if (info->ulTargetHeight > MAX_DIMENSION || !hws_output_rows(info->OutputFormat, 2))
+    if (!are_sizes(info->ulWidth, info->ulHeight, info->ulTargetWidth, info->ulTargetHeight) ||
+        !hws_output_rows(info->OutputFormat, 2))
         return HWS_CUDA_INVALID_VALUE;
     if (!(decoder = calloc(1, sizeof(*decoder))))
         return HWS_CUDA_OUT_OF_MEMORY;
@@ -123,7 +129,8 @@ static int reconfigure_held(HwsServing *call, Decoder *decoder)
     CUVIDRECONFIGUREDECODERINFO *format = &((HwsReconfiguring *)call->arguments)->format;
     int result;
 
-    if (format->ulTargetHeight > MAX_DIMENSION)
+    if (!are_sizes(format->ulWidth, format->ulHeight, format->ulTargetWidth,
+                   format->ulTargetHeight))
         return HWS_CUDA_INVALID_VALUE;
     result = hws_driver.cuvidReconfigureDecoder(decoder->handle, format);
     if (result == HWS_CUDA_OUT_OF_MEMORY && hws_job_await_room(call->job))

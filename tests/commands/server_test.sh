@@ -106,9 +106,9 @@ test_a_killed_server_ends_its_jobs_and_the_next_job_starts_another() {
     goes_on busy
     eventually servers_show '.[0].jobs == 3'
     kill -KILL "$(servers '.[0].pid')"
-    for name in paced busy idle; do
-        ends_with "${!name}" $name 'hwslim: the server has died'
-    done
+    ends_with $paced paced 'hwslim: the server has died'
+    ends_with $busy busy 'hwslim: the server has died'
+    ends_with $idle idle 'hwslim: the server has died'
     has_stock_pictures paced
     has_stock_pictures busy
     hwslim status --json >status.json

@@ -156,6 +156,9 @@ TEST(sizes_are_held_to_their_limits)
     OK(CALL(&job, HWS_OP_GET_FUNCTION, (HwsFunctionName){ job.reply[0], "invert" }));
     REFUSED(&job, "do not fit their kernel", HWS_OP_LAUNCH, (HwsLaunch){ job.reply[0] });
 
+    info.ulWidth += UINT64_C(1) << 62;
+    EQUAL(CALL(&job, HWS_OP_CREATE_DECODER, info), HWS_CUDA_INVALID_VALUE);
+    info = test_decoder_info();
     OK(CALL(&job, HWS_OP_CREATE_DECODER, info));
     decoding = (HwsDecoding){ job.reply[0], { .nBitstreamDataLen = 4, .nNumSlices = 1 } };
     *(unsigned *)job.channel->bulk = 5;
