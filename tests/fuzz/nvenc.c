@@ -170,11 +170,11 @@ static void keep_frame(HwsJob *job, HwsObject *object)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    /* A session with a written input (1), a bitstream (2), a resource (3) and its mapping (4). */
+    /* A session with an input (1), its packet (2), a resource (3) and its mapping (4). */
     static const uint8_t opening[][2] = {
         { HWS_CALL_OPEN },          { HWS_CALL_INITIALIZE, 2 },   { HWS_CALL_CREATE_INPUT },
         { HWS_CALL_LOCK_INPUT, 1 }, { HWS_CALL_UNLOCK_INPUT, 1 }, { HWS_CALL_CREATE_BITSTREAM },
-        { HWS_CALL_REGISTER },      { HWS_CALL_MAP, 3 },
+        { HWS_CALL_REGISTER },      { HWS_CALL_MAP, 3 },          { HWS_CALL_ENCODE, 0x21 },
     };
     static const HwsObjectType frame_type = { "frame", keep_frame };
     const GUID codecs[] = {

@@ -3,7 +3,8 @@ NVENC_TESTS = $(addprefix $(CHECK)/,$(filter %_test,$(call names,tests/nvenc)))
 SIM_APIS = $(O)/obj/tests/sim/encoder_apis.o
 
 $(NVENC_TESTS): $(CHECK)/%: $(O)/obj/tests/nvenc/%.o $(SIM_APIS) $(O)/obj/tests/test.o \
-		$(addprefix $(O)/obj/tests/nvenc/,client.o devices.o) $(SERVER) $(CORE)
+		$(addprefix $(O)/obj/tests/nvenc/,client.o devices.o) $(O)/obj/tests/server/harness.o \
+		$(SERVER) $(CORE)
 	$(call link_program,-ldl)
 
 $(CHECK)/helpers/nvenc_layouts: $(O)/obj/tests/nvenc/layouts.o $(SIM_APIS) $(SERVER)
