@@ -10,7 +10,7 @@
 /* Zeroed if the launcher added none. */
 typedef struct HwsSpares {
     bool added; /* to some decoder, and none in the command can fall back to software */
-    int count;  /* that every decoder in the command got */
+    int count;  /* that every hwaccel decoder in the command got */
     bool idle;  /* no filter or encoder can hold enough frames to use them */
 } HwsSpares;
 

@@ -44,12 +44,10 @@ static const char *obstacle_to_auto(const HwsCommand *command, const HwsInput *i
     if (input->odd_pool)
         return "the size of its pool of surfaces is not known";
     /*
-     * The plugin cannot tell the decoders apart. It could not lower this one's request to NVDEC's
+     * The plugin cannot tell two hwaccels apart. It could not lower this one's request to NVDEC's
      * limit without also hiding a refusal that another one depends on.
      */
-    if (command->may_fall_back)
-        return "another input could be decoded in software";
-    return command->may_use_cuvid ? "the command has a *_cuvid decoder" : NULL;
+    return command->may_fall_back ? "another input could be decoded in software" : NULL;
 }
 
 static Addition choose_automatically(const HwsCommand *command, int number, const HwsLog *log)
@@ -137,7 +135,7 @@ static void add_to_input(Line *line, const HwsCommand *command, int number, int6
     if (addition.spares)
         add_option(line, spares_flag, input->extra_frames + addition.spares, number);
     spares->added |= addition.spares > 0;
-    if (input->cuda)
+    if (input->cuda && !input->cuvid)
         spares->count = HWS_MIN(spares->count, addition.spares);
 }
 

@@ -97,8 +97,10 @@ int hws_plan_decoder(HwsPlan *plan, HwsInstance *instance, const CUVIDDECODECREA
     if (hws_instance_seat(instance, &plan->seat, device, &setup->log) < 0)
         return CUDA_ERROR_UNKNOWN;
 
-    hws_spares_fit(&setup->spares, &plan->full, plan->grows);
-    plan->idle = setup->spares.idle ? setup->spares.count : 0;
+    if (is_hwaccel(info)) {
+        hws_spares_fit(&setup->spares, &plan->full, plan->grows);
+        plan->idle = setup->spares.idle ? setup->spares.count : 0;
+    }
     /* Past NVDEC's limit, a refusal now lets FFmpeg decode in software, and one later would not. */
     plan->grows &= plan->full.ulNumDecodeSurfaces <= HWS_MAX_SURFACES;
     plan->copies_outputs = plan->grows && hws_outputs_worthwhile(&plan->full);

@@ -91,6 +91,9 @@ test_a_stream_too_deep_for_stocks_threads_still_runs() {
         exits 0 hwslim -o "$options" "${FF[@]}" -readrate 20 -extra_hw_frames 2 "${CUDA[@]}" "${job[@]}"
         cmp out expected
     done
+    # A *_cuvid decoder beside it does not get in the way.
+    exits 0 hwslim "${FF[@]}" "${CUDA[@]}" -i "$DEEP" -c:v h264_cuvid -i "$CLIP" -map 0:v "${job[@]:2}" -map 1:v -f null -
+    cmp out expected
 }
 
 test_fixed_decoders_pay_only_for_spares_that_can_be_used() {
