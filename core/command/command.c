@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "core/command/devices.h"
+#include "core/command/command.h"
 #include "core/command/graph.h"
 
 #define CODEC_OPTIONS "c codec vcodec"

@@ -47,6 +47,9 @@ typedef struct HwsCommand {
  */
 int hws_command_read(HwsCommand *command, char *const *argv);
 
+/* Its last step, which sets gpus_named and own_context. */
+void hws_command_read_devices(HwsCommand *command);
+
 /* Leaves the command zeroed, and accepts one that is. */
 void hws_command_free(HwsCommand *command);
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/command/devices.h"
+#include "core/command/command.h"
 #include "core/command/graph.h"
 #include "core/options/device_string.h"
 
