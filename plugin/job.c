@@ -1,4 +1,5 @@
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@ static char name[HWS_NAME_SIZE];
 static char **ffmpeg_argv;
 static HwsCommand command;
 static atomic_bool back_end_chosen;
+static atomic_bool ending; /* hwslim has asked the process to end */
 
 /* A forked child inherits our exit handlers, but writes a report only if it starts CUDA itself. */
 static _Atomic pid_t reporter;
@@ -38,12 +40,23 @@ static _Noreturn void exit_now(void)
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
     pthread_mutex_lock(&lock);
-    hws_report_save(job.process.report, &hws_stderr);
+    hws_report_save(job.process.report, NULL);
     _exit(EXIT_FAILURE);
+}
+
+/* The signal may be blocked, or come too late. A job that lost frames must not end with status 0.
+ */
+static void check_status(int status, void *unused)
+{
+    if (ending && !status) {
+        fflush(NULL);
+        _exit(EXIT_FAILURE);
+    }
 }
 
 static void stop_ffmpeg(void *unused)
 {
+    ending = true;
     if (hws_signals_end_ffmpeg())
         exit_now();
 }
@@ -68,6 +81,7 @@ static void start_afresh(void)
     job.staging = (HwsStaging){ &hws_driver, PTHREAD_MUTEX_INITIALIZER };
     job.decoders = job.parsers = job.encoders = (HwsRegistry)HWS_REGISTRY_EMPTY;
     job.instance = hws_instance_new(&setup);
+    ending = false;
 }
 
 static void initialize(void)
@@ -88,6 +102,7 @@ static void initialize(void)
     }
     start_afresh();
     pthread_atfork(NULL, NULL, start_afresh);
+    on_exit(check_status, NULL);
 }
 
 HwsJob *hws_job(void)
@@ -105,16 +120,19 @@ static void *exit_after_a_second(void *unused)
     exit_now();
 }
 
+/* Any program is ended, since none of its frames can be trusted from here on. */
 static void on_server_lost(const char *cause)
 {
     pthread_t thread;
+    int error;
 
-    hws_log(&hws_stderr, HWS_ERROR, "%s", cause);
+    /* First, since writing the cause may block on a full pipe. */
+    ending = true;
+    error = pthread_create(&thread, NULL, exit_after_a_second, NULL);
     hws_failure_record(job.instance, HWS_FAILURE_OTHER, -EIO, cause);
-    if (!setup.is_command)
-        return;
+    hws_log(&hws_stderr, HWS_ERROR, "%s", cause);
     hws_signals_end_ffmpeg();
-    if (pthread_create(&thread, NULL, exit_after_a_second, NULL))
+    if (error)
         exit_now();
     pthread_detach(thread);
 }

@@ -63,6 +63,13 @@ test_a_capped_frame_pool_ends_the_job() {
     equal "$(grep -c 'has reached max_memory.*a frame or buffer needs' err)" 1
 }
 
+test_a_stopped_job_fails_even_if_it_cannot_be_signalled() {
+    need_simulator
+    HWSIM_FAIL=cuvidReconfigureDecoder:3-=999 exits nonzero env --block-signal=TERM "$HWSLIM_BIN" "${FF[@]}" \
+        -max_error_rate 1 -threads 1 -hwaccel cuda -i "$CLIP" -f null -
+    has err 'so decoding stops'
+}
+
 test_a_decoder_that_cannot_fit_under_the_cap_leaves_the_work_to_software() {
     hd_clip hd.mp4 -refs 4
     hwslim -o report=report.json "${FF[@]}" -init_hw_device cuda -i "$CLIP" -frames:v 1 -f null -
