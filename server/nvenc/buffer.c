@@ -98,6 +98,9 @@ int hws_buffer_register(HwsSessionCall *call)
         return hws_session_refuse(call, "a frame in a CUDA array or a graphics texture");
     if (!hws_shape_size(&shape))
         return refuse_shape(call);
+    /* FFmpeg can pass on an empty frame when it is out of surfaces. That is no bad message. */
+    if (!address)
+        return hws_session_fail(call, NV_ENC_ERR_RESOURCE_REGISTER_FAILED, "a frame without data");
     if (!(memory = hws_object_hold_range(call->job, address, hws_shape_size(&shape))))
         return HWS_ENDED;
     status = session->driver.nvEncRegisterResource(session->handle, params);

@@ -199,7 +199,7 @@ static void send_raw(HwsNvencRequest request, const Params *params, const char *
 
 static CUdeviceptr bystanders_frame;
 
-static void register_frame(Client *client, CUdeviceptr address, int height)
+static int try_to_register(Client *client, CUdeviceptr address, int height)
 {
     Params params = client_params(client, SIM_REGISTER_RESOURCE);
 
@@ -208,8 +208,13 @@ static void register_frame(Client *client, CUdeviceptr address, int height)
     params.resource.width = params.resource.pitch = CLIENT_PITCH;
     params.resource.height = height;
     params.resource.bufferFormat = client->format;
-    EQUAL(client->nvenc.nvEncRegisterResource(client->session, &params.resource),
-          NV_ENC_ERR_DEVICE_NOT_EXIST);
+    return client->nvenc.nvEncRegisterResource(client->session, &params.resource);
+}
+
+static void register_frame(Client *client, CUdeviceptr address, int height)
+{
+    EQUAL(try_to_register(client, 0, height), NV_ENC_ERR_RESOURCE_REGISTER_FAILED);
+    EQUAL(try_to_register(client, address, height), NV_ENC_ERR_DEVICE_NOT_EXIST);
     CHECK(strstr(cause_of_end(), "GPU memory that it does not own"));
 }
 
