@@ -36,6 +36,7 @@ long_clip() {
 use_private_server() {
     work=$(mktemp -d /tmp/hwslim-bench.XXXXXX)
     export HWSLIM_RUNTIME_DIR=$work/run
+    trap 'exit 143' TERM INT
     trap '{ kill -KILL $(jobs -p) && wait || :; "$HWSLIM_BIN" server stop --wait; } 2>/dev/null; rm -rf "$work"' EXIT
 }
 

@@ -16,9 +16,8 @@ real_time_row() {
 
 section_server_cameras() {
     job camera
-    rm -f "$RESULTS/memory.svg"
-    measure server-cameras charted_once -n 40 -t 2 --compare=stock,hwslim,server
-    memory_rows '40 cameras' 1 stock hwslim server
+    measure server-cameras load -n 40 -t 2 --compare=stock,server -- "${JOB[@]}"
+    memory_rows '40 cameras' 1 stock server
     real_time_row '40 cameras'
     ratio_rows 'seconds until all have a frame' .first_frame_slowest_seconds
     ratio_rows 'host MiB each' '.host_bytes / .instances | mib'
@@ -28,7 +27,7 @@ section_server_cameras() {
 # A search would take minutes, so this tries the counts in CAMERAS.
 section_server_capacity() {
     job camera
-    for count in ${CAMERAS:-160 192}; do
+    for count in ${CAMERAS:-160}; do
         measure "server-capacity-$count" load -n "$count" -t 2 --free 8GiB --compare=server -- "${JOB[@]}"
         real_time_row "$count cameras in 8 GiB"
         row "$count cameras in 8 GiB, MiB in all" 'of("server").steady_bytes | mib'
@@ -38,12 +37,9 @@ section_server_capacity() {
 
 section_server_substreams() {
     job substream
-    measure server-substreams-20 beside_stock load -n 20 -t 2 --compare=server -- "${JOB[@]}"
-    memory_rows '20 substreams' 1 stock server
-    real_time_row '20 substreams'
-    for count in 100 300; do
-        measure "server-substreams-$count" load -n $count -t 2 --compare=server -- "${JOB[@]}"
-        memory_rows "$count substreams" 1 server
+    for count in ${SUBSTREAMS:-20 100 300}; do
+        measure "server-substreams-$count" beside_stock load -n "$count" -t 2 --compare=server -- "${JOB[@]}"
+        memory_rows "$count substreams" 1 stock server
         real_time_row "$count substreams"
     done
 }

@@ -6,6 +6,7 @@
 #include "core/driver/nvml.h"
 #include "core/instance/verified.h"
 #include "plugin/server.h"
+#include "plugin/signals.h"
 #include "server/client/back_end.h"
 #include "server/control.h"
 #include "server/nvenc/nvenc.h"
@@ -77,7 +78,9 @@ static int count_decoders(const HwsCommand *command)
 static const char *prepare(const HwsOptions *options, const HwsCommand *command,
                            void (*lost)(const char *cause), char cause[HWS_CAUSE_SIZE])
 {
-    HwsForwarding forwarding = { .decoders = count_decoders(command), .lost = lost };
+    HwsForwarding forwarding = { .decoders = count_decoders(command),
+                                 .lost = lost,
+                                 .interrupted = command ? hws_signals_interrupted : NULL };
     bool insists = options->value[HWS_OPT_SERVER] != HWS_AUTO;
     bool encodes = command && command->may_use_nvenc;
     const char *obstacle = hws_server_obstacle(options, command);

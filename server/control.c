@@ -8,13 +8,24 @@
 
 int hws_server_ask(int socket, const HwsAsk *ask, void *answer, size_t size, int64_t patience)
 {
+    return hws_server_ask_unless(socket, ask, answer, size, patience, NULL);
+}
+
+int hws_server_ask_unless(int socket, const HwsAsk *ask, void *answer, size_t size,
+                          int64_t patience, bool (*interrupted)(void *unused))
+{
+    int64_t deadline = hws_now() + patience;
     size_t length = ask->what == HWS_ASK_JOIN ? sizeof(*ask) : offsetof(HwsAsk, joining);
     ssize_t got;
 
     if (hws_wire_send(socket, &(struct iovec){ (void *)ask, length }, 1, NULL, 0) < 0)
         return -EPIPE;
-    if (!hws_wire_await(socket, hws_now() + patience))
-        return -ETIMEDOUT;
+    while (!hws_wire_await(socket, HWS_MIN(deadline, hws_now() + 100 * HWS_MILLISECOND))) {
+        if (hws_now() >= deadline)
+            return -ETIMEDOUT;
+        if (interrupted && interrupted(NULL))
+            return -EINTR;
+    }
     got = hws_wire_receive(socket, &(struct iovec){ answer, size }, 1, NULL, 0);
     if (got == -EPIPE)
         return -EPIPE;

@@ -72,6 +72,10 @@ typedef struct HwsDescription {
 /* Ask, and wait for an answer of this size. Returns 0, -EPIPE, -ETIMEDOUT or -EPROTO. */
 int hws_server_ask(int socket, const HwsAsk *ask, void *answer, size_t size, int64_t patience);
 
+/* The same, but returns -EINTR once interrupted(NULL) is true. interrupted may be NULL. */
+int hws_server_ask_unless(int socket, const HwsAsk *ask, void *answer, size_t size,
+                          int64_t patience, bool (*interrupted)(void *unused));
+
 /* A log that keeps the first error in cause, for an answer or a note. */
 HwsLog hws_cause_log(char cause[HWS_CAUSE_SIZE]);
 

@@ -1,3 +1,4 @@
+#include "server/client/back_end.h"
 #include "server/client/parts.h"
 #include "server/nvenc/nvenc.h"
 
@@ -64,7 +65,7 @@ static const char *load(HwsDriver *table, HwsLibrary library)
 int hws_forwarding_prepare(const HwsForwarding *forwarding, const HwsLog *log)
 {
     hws_remote_configure(forwarding);
-    return hws_remote_learn_devices(forwarding->program, log);
+    return hws_remote_learn_devices(forwarding, log);
 }
 
 const HwsBackEnd hws_forwarding_back_end = { .load = load, .join_context = hws_remote_join };

@@ -2,16 +2,8 @@
 #ifndef SERVER_CLIENT_BACK_END_H
 #define SERVER_CLIENT_BACK_END_H
 
-#include <limits.h>
-
 #include "core/driver/driver.h"
-
-typedef struct HwsForwarding {
-    char program[PATH_MAX]; /* the hwslim that becomes a server if none runs */
-    int decoders;           /* how many the job expects to have at once */
-    /* Called once, on any thread, if the server goes or ends the job. Every later call fails. */
-    void (*lost)(const char *cause);
-} HwsForwarding;
+#include "server/client/forwarding.h"
 
 /*
  * Reach a server, starting one if need be, and learn the GPUs from it. Call it once, before

@@ -69,7 +69,7 @@ static int ensure_link(CUdevice device, const HwsJoining *joining, const HwsLog 
                         "for a second. Run it with -o server=0");
     if (contexts.count)
         return 0;
-    if ((ret = hws_find_place(device, *joining, settings.program, log)) < 0)
+    if ((ret = hws_find_place(device, *joining, &settings, log)) < 0)
         return ret;
     if ((ret = hws_link_open(ret, settings.lost)) < 0)
         return hws_fail(log, ret, "cannot start a thread to watch the server: %s", strerror(-ret));

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "server/client/back_end.h"
 #include "server/client/find.h"
 #include "server/client/parts.h"
 
@@ -9,9 +10,9 @@
 static HwsDescription *gpus;
 static int gpu_count;
 
-static int describe(HwsDescription *gpu, int index, const char *program, const HwsLog *log)
+static int describe(HwsDescription *gpu, int index, const HwsForwarding *job, const HwsLog *log)
 {
-    int ret = hws_find_description(gpu, index, program, log);
+    int ret = hws_find_description(gpu, index, job, log);
 
     if (ret < 0 || !gpu->result)
         return ret;
@@ -23,10 +24,10 @@ static int describe(HwsDescription *gpu, int index, const char *program, const H
                     gpu->result);
 }
 
-int hws_remote_learn_devices(const char *program, const HwsLog *log)
+int hws_remote_learn_devices(const HwsForwarding *job, const HwsLog *log)
 {
     HwsDescription first;
-    int ret = describe(&first, 0, program, log), count;
+    int ret = describe(&first, 0, job, log), count;
 
     if (ret < 0)
         return ret;
@@ -35,7 +36,7 @@ int hws_remote_learn_devices(const char *program, const HwsLog *log)
         return hws_fail(log, -ENOMEM, "out of host memory");
     gpus[0] = first;
     for (int index = 1; index < count; index++)
-        if ((ret = describe(&gpus[index], index, program, log)) < 0)
+        if ((ret = describe(&gpus[index], index, job, log)) < 0)
             return ret;
     return gpu_count = count;
 }

@@ -11,7 +11,7 @@
 #define MAX_HANG_UPS 4
 
 typedef struct Search {
-    const char *program;
+    const HwsForwarding *job;
     const HwsLog *log;
     char folder[PATH_MAX];
     int free_slot, used_slot; /* the first of each that the last round saw, or -1 */
@@ -35,11 +35,14 @@ static int ask_around(Search *search, const HwsAsk *ask, void *answer, size_t si
         int ret = connect_to(search, slot), fd = ret;
 
         if (fd >= 0) {
-            ret = hws_server_ask(fd, ask, answer, size, PATIENCE + ask->joining.wait);
+            ret = hws_server_ask_unless(fd, ask, answer, size, PATIENCE + ask->joining.wait,
+                                        search->job->interrupted);
             if (!ret && *(int32_t *)answer != -EAGAIN)
                 return fd;
             close(fd);
         }
+        if (ret == -EINTR)
+            return hws_fail(search->log, ret, "interrupted while waiting for the server");
         if (ret == -ETIMEDOUT || ret == -EPROTO ||
             (ret == -EPIPE && ++search->hang_ups > MAX_HANG_UPS))
             return hws_fail(search->log, ret, "the server %s. Its log is in %s",
@@ -62,15 +65,18 @@ static int start_another(Search *search)
     if (search->free_slot < 0)
         return hws_fail(search->log, -EUSERS, "all %d servers are full", HWS_SERVER_SLOTS);
     if (search->used_slot >= 0 && (fd = connect_to(search, search->used_slot)) >= 0) {
-        hws_server_ask(fd, &ask, &answer, sizeof(answer), PATIENCE);
+        hws_server_ask_unless(fd, &ask, &answer, sizeof(answer), PATIENCE,
+                              search->job->interrupted);
         close(fd);
     }
-    return answer.error ? hws_server_start(search->program, search->free_slot, search->log) : 0;
+    return answer.error ? hws_server_start(search->job->program, search->free_slot, search->log)
+                        : 0;
 }
 
-static int search_for(HwsAsk ask, void *answer, size_t size, const char *program, const HwsLog *log)
+static int search_for(HwsAsk ask, void *answer, size_t size, const HwsForwarding *job,
+                      const HwsLog *log)
 {
-    Search search = { program, log };
+    Search search = { job, log };
     int ret = hws_server_folder(search.folder, true, log);
 
     for (int round = 0; ret >= 0 && round <= HWS_SERVER_SLOTS; round++) {
@@ -87,11 +93,11 @@ static int search_for(HwsAsk ask, void *answer, size_t size, const char *program
                               search.folder);
 }
 
-int hws_find_description(HwsDescription *description, int index, const char *program,
+int hws_find_description(HwsDescription *description, int index, const HwsForwarding *job,
                          const HwsLog *log)
 {
-    int fd = search_for((HwsAsk){ HWS_ASK_DESCRIBE, index }, description, sizeof(*description),
-                        program, log);
+    int fd = search_for((HwsAsk){ HWS_ASK_DESCRIBE, index }, description, sizeof(*description), job,
+                        log);
 
     if (fd < 0)
         return fd;
@@ -100,11 +106,11 @@ int hws_find_description(HwsDescription *description, int index, const char *pro
     return 0;
 }
 
-int hws_find_place(int device, HwsJoining joining, const char *program, const HwsLog *log)
+int hws_find_place(int device, HwsJoining joining, const HwsForwarding *job, const HwsLog *log)
 {
     HwsAnswer answer;
-    int fd = search_for((HwsAsk){ HWS_ASK_JOIN, device, joining }, &answer, sizeof(answer), program,
-                        log);
+    int fd =
+        search_for((HwsAsk){ HWS_ASK_JOIN, device, joining }, &answer, sizeof(answer), job, log);
 
     if (fd < 0 || !answer.error)
         return fd;

@@ -1,10 +1,13 @@
 /* Allocations and copies. As with pageable memory in the driver, host copies are over on return. */
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "server/client/parts.h"
 
 #define PITCH_ALIGNMENT 512
 
-/* Longer than a job has to live once it has lost its server. */
-#define PARKING (3 * HWS_SECOND)
+/* Time for ffmpeg to be ended in a better way, yet within two seconds of the loss. */
+#define PARKING (1500 * HWS_MILLISECOND)
 
 static int get_info(size_t *free, size_t *total)
 {
@@ -74,12 +77,13 @@ static int move_band(HwsChannel *channel, unsigned op, const HwsRectangle *band,
 
 /*
  * FFmpeg ignores a failed download, and would pass the unfilled frame on as a picture. The job is
- * being ended, so the thread waits for that here.
+ * being ended, so the thread waits for that here, and sees to it if nothing else does.
  */
-static void park(void)
+static _Noreturn void park(void)
 {
     for (int64_t end = hws_now() + PARKING; hws_now() < end;)
         hws_sleep(100 * HWS_MILLISECOND);
+    _exit(EXIT_FAILURE);
 }
 
 static int transfer(unsigned op, HwsRectangle whole, uint8_t *host, size_t pitch)

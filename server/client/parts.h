@@ -2,13 +2,13 @@
 #ifndef SERVER_CLIENT_PARTS_H
 #define SERVER_CLIENT_PARTS_H
 
-#include "server/client/back_end.h"
+#include "server/client/forwarding.h"
 #include "server/client/link.h"
 #include "server/control.h"
 #include "server/operations.h"
 
 /* device.c: answers from the servers' descriptions. Returns the number of GPUs, or -errno. */
-int hws_remote_learn_devices(const char *program, const HwsLog *log);
+int hws_remote_learn_devices(const HwsForwarding *job, const HwsLog *log);
 void hws_remote_add_devices(HwsDriver *table);
 
 /* context.c: joining and leaving, the threads' context stacks, streams and events. */

@@ -101,6 +101,9 @@ static int create(CUtexObject *handle, const CUDA_RESOURCE_DESC *resource,
 
     if (view || !describe(&format, resource))
         return hws_remote_refuse("cuTexObjectCreate for an array or a view");
+    /* FFmpeg asks for this when it has run out of surfaces, and carries on after the error. */
+    if (!format.address)
+        return HWS_CUDA_INVALID_VALUE;
     format.sampling = *sampling;
     if (!hws_link_is_lost() && reuse(handle, &format))
         return CUDA_SUCCESS;

@@ -147,7 +147,7 @@ static int open_job(HwsConnection *connection, const HwsJoining *joining, const 
     int ret = hws_cuda_enter(shared->handle, log);
 
     if (ret < 0)
-        return ret;
+        return hws_shared_has_faulted(shared, cause) ? -EAGAIN : ret;
     hws_shared_fit_stack(shared, joining);
     if (!(ret = hws_job_open(&connection->job, shared, connection->socket)))
         return 0;

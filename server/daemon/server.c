@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/daemon/server.h"
 #include "server/daemon/state.h"
 #include "server/operations.h"
 
@@ -18,6 +19,7 @@
 /* The job that started a server is about to join it, however short the idle time. */
 #define FIRST_JOB_PATIENCE (5 * HWS_SECOND)
 #define LEAVING_PATIENCE HWS_SECOND
+#define DESCRIPTORS 65536
 #define MAX_LOG_SIZE HWS_MIB
 
 static void *accept_connections(void *opaque)
@@ -90,14 +92,13 @@ static _Noreturn void leave(HwsServer *server, const char *cause, int status)
 /* Frees slabs, and returns true with the cause if the context has faulted. */
 static bool tend(HwsShared *shared, char cause[HWS_CAUSE_SIZE])
 {
-    bool faulted;
-
-    if (!shared || hws_cuda_enter(shared->handle, NULL) < 0)
-        return false;
-    if (!(faulted = hws_shared_has_faulted(shared, cause)))
+    if (shared && hws_shared_has_faulted(shared, cause))
+        return true;
+    if (shared && hws_cuda_enter(shared->handle, NULL) >= 0) {
         hws_heap_trim(&shared->heap, SLAB_AGE, shared->living ? SLABS_PER_TICK : INT_MAX);
-    hws_cuda_leave(0, NULL);
-    return faulted;
+        hws_cuda_leave(0, NULL);
+    }
+    return false;
 }
 
 /* Whether the server has had no job for long enough. One that will leave takes none from then on.
@@ -163,10 +164,12 @@ static void prepare_process(sigset_t *signals)
     sigaddset(signals, SIGHUP);
     pthread_sigmask(SIG_BLOCK, signals, NULL);
     signal(SIGPIPE, SIG_IGN);
-    if (!getrlimit(RLIMIT_NOFILE, &files)) {
-        files.rlim_cur = HWS_MAX(files.rlim_cur, HWS_MIN(files.rlim_max, 65536));
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
+    /* Each job costs descriptors, here and in the driver. Only root can raise the hard limit. */
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0 || files.rlim_cur >= DESCRIPTORS)
+        return;
+    if (setrlimit(RLIMIT_NOFILE,
+                  &(struct rlimit){ DESCRIPTORS, HWS_MAX(files.rlim_max, DESCRIPTORS) }))
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 }
 
 static int start_cuda(void)

@@ -40,7 +40,8 @@ void hws_shared_close(HwsShared **shared)
 {
     if (!*shared)
         return;
-    if (hws_cuda_enter((*shared)->handle, &hws_stderr) >= 0) {
+    if (hws_cuda_enter((*shared)->handle, NULL) >= 0 ||
+        hws_cuda_enter((*shared)->handle, &hws_stderr) >= 0) {
         hws_heap_trim(&(*shared)->heap, 0, INT_MAX);
         hws_modules_trim(&(*shared)->modules, 0);
         hws_cuda_leave(0, &hws_stderr);
@@ -78,9 +79,14 @@ void hws_shared_fit_stack(HwsShared *shared, const HwsJoining *joining)
     pthread_mutex_unlock(&shared->slow_lock);
 }
 
-static int probe(void)
+static int probe(const HwsShared *shared)
 {
-    int result = hws_driver.cuStreamQuery(NULL);
+    int result = hws_driver.cuCtxPushCurrent(shared->handle);
+
+    if (result)
+        return result;
+    result = hws_driver.cuStreamQuery(NULL);
+    hws_cuda_leave(0, NULL);
     return result == CUDA_ERROR_NOT_READY ? 0 : result;
 }
 
@@ -89,7 +95,7 @@ bool hws_shared_has_faulted(HwsShared *shared, char cause[HWS_CAUSE_SIZE])
     int result;
 
     /* After a fault every call fails, so one that fails only once is something else. */
-    if (!shared->fault && probe() && (result = probe()))
+    if (!shared->fault && probe(shared) && (result = probe(shared)))
         shared->fault = result;
     if (!shared->fault)
         return false;

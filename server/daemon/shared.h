@@ -45,7 +45,7 @@ bool hws_shared_suits(const HwsShared *shared, int device, const HwsJoining *joi
 /* Raise the stack to what a job with an automatic size needs. The context must be current. */
 void hws_shared_fit_stack(HwsShared *shared, const HwsJoining *joining);
 
-/* If the context has faulted, say so in cause and return true. The context must be current. */
+/* If the context has faulted, say so in cause and return true. */
 bool hws_shared_has_faulted(HwsShared *shared, char cause[HWS_CAUSE_SIZE]);
 
 #endif

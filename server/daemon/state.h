@@ -3,7 +3,7 @@
 #define SERVER_DAEMON_STATE_H
 
 #include "server/daemon/job.h"
-#include "server/daemon/server.h"
+#include "server/daemon/settings.h"
 
 typedef struct HwsConnection {
     struct HwsServer *server;

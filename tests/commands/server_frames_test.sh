@@ -13,7 +13,8 @@ offers() {
 
 test_every_clip_gives_the_same_frames() {
     for clip in "$CHECK"/clips/*.*; do
-        same_on_server "${HWACCEL[@]}" -i "$clip"
+        # FFmpeg does not download the last chroma row of an odd height, and leaves it uninitialised.
+        same_on_server "${HWACCEL[@]}" -i "$clip" -vf 'crop=iw:floor(ih/2)*2:0:0'
     done
 }
 

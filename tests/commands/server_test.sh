@@ -17,7 +17,7 @@ test_jobs_share_one_context_and_start_no_cuda() {
     goes_on b
     servers_show 'length == 1 and .[0].jobs == 2 and .[0].decoders == 2 and .[0].frame_bytes > 0'
     hwslim server status >text
-    has text '2 jobs, 2 of 192 places taken'
+    has text '2 jobs, 2 of 128 places taken'
     hwslim status --json >status.json
     json status.json '[.jobs[] | select(.server and .current_bytes > 0 and .current_bytes < 100e6)] | length == 2'
     if on_simulator; then
@@ -51,6 +51,38 @@ test_a_server_keeps_nothing_of_the_job_that_started_it() {
     equal "$(readlink "/proc/$pid/cwd")" /
     lacks "/proc/$pid/maps" libhwslim-plugin
     [ "$(cut -d ' ' -f 6 "/proc/$pid/stat")" != "$(cut -d ' ' -f 6 /proc/$$/stat)" ] || fail "the same session"
+}
+
+test_a_server_does_not_inherit_a_jobs_limits() {
+    # Only root can lift a hard limit. Anyone else's job must go without a server.
+    (ulimit -t 500 && taskset -c 0 "$HWSLIM_BIN" -o server=auto "${ONCE[@]}")
+    hwslim -o server=1 "${ONCE[@]}"
+    pid=$(servers '.[0].pid')
+    grep -q 'Max cpu time *unlimited *unlimited' "/proc/$pid/limits"
+    [ "$(nproc)" = 1 ] || ! grep -x 'Cpus_allowed_list:.0' "/proc/$pid/status"
+}
+
+test_a_job_that_waits_for_a_suspended_server_can_be_ended() {
+    hwslim -o server=1 "${ONCE[@]}"
+    pid=$(servers '.[0].pid')
+    kill -STOP "$pid"
+    start_camera a
+    for _ in $(seq 200); do
+        sleep 0.1
+        ! find "/proc/$!/fd" -lname 'socket:*' | grep -q . || break
+    done
+    sleep 0.5
+    kill $!
+    (eventually is_gone $!) || stuck=1
+    kill -CONT "$pid"
+    [ -z "${stuck-}" ] && has a.err 'interrupted while waiting for the server'
+}
+
+test_a_context_that_cannot_be_entered_is_replaced() {
+    need_simulator
+    HWSIM_FAIL=cuCtxPushCurrent_v2:30- start_camera a
+    ends_with $! a 'has faulted'
+    same_on_server "${DECODE[@]}"
 }
 
 test_an_idle_server_leaves_and_frees_everything() {
@@ -126,6 +158,12 @@ test_a_failed_download_never_becomes_a_picture() {
         has_stock_pictures a
         hwslim server stop --wait
     done
+    # Nor in a program that is not known to be ffmpeg.
+    ln -s "$FFMPEG" transcoder
+    FF[0]=./transcoder
+    HWSIM_FAIL=cuMemcpy2DAsync_v2:43 start_camera b
+    ends_with $! b 'failed with CUDA_ERROR_UNKNOWN'
+    has_stock_pictures b
 }
 
 test_a_faulted_context_ends_its_jobs_and_the_next_job_starts_another() {

@@ -331,8 +331,7 @@ static int run_with_failure(int number)
     test_end_servers();
     EVENTUALLY(file_has("failure.log", "exit: contexts=0"));
     if (!WIFEXITED(status) || WEXITSTATUS(status) < NOTICED ||
-        file_has("failure.log", "violation") ||
-        (file_has("failure.log", "left over") && !file_has("failure.log", "injected: cuCtxPush")))
+        file_has("failure.log", "violation") || file_has("failure.log", "left over"))
         test_fail(__FILE__, __LINE__, "status %#x with call %d failing", status, number);
     return WEXITSTATUS(status);
 }

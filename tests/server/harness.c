@@ -85,9 +85,12 @@ int test_join(CUcontext *context, void (*lost)(const char *cause))
 
 int test_join_raw(void)
 {
-    int control = hws_find_place(0, (HwsJoining){ { 0, -1, -1 }, HWS_SECOND, .auto_stack = true },
-                                 program(), &hws_stderr);
+    HwsForwarding job = { .decoders = 0 };
+    int control;
 
+    snprintf(job.program, sizeof(job.program), "%s", program());
+    control = hws_find_place(0, (HwsJoining){ { 0, -1, -1 }, HWS_SECOND, .auto_stack = true }, &job,
+                             &hws_stderr);
     CHECK(control >= 0);
     return control;
 }

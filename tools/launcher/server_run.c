@@ -1,8 +1,10 @@
 /* Becoming a server: in the foreground for a service manager, or in the background for a job. */
 #include <dirent.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "core/base/lockfile.h"
@@ -92,6 +94,25 @@ static bool close_inherited(void)
     return true;
 }
 
+/* A limit that was meant for one job would end them all. Scheduling is put back where it can be. */
+static bool shed_job_limits(void)
+{
+    static const int resources[] = { RLIMIT_CPU, RLIMIT_AS, RLIMIT_DATA };
+    const struct rlimit none = { RLIM_INFINITY, RLIM_INFINITY };
+    cpu_set_t all;
+
+    for (int i = 0; i < HWS_COUNT(resources); i++)
+        if (setrlimit(resources[i], &none) < 0)
+            return hws_fail(&hws_stderr, false,
+                            "it would inherit this job's limit on CPU time or memory. Start one "
+                            "with 'hwslim server run'");
+    memset(&all, 0xff, sizeof(all));
+    sched_setaffinity(0, sizeof(all), &all);
+    sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
+    setpriority(PRIO_PROCESS, 0, 0);
+    return true;
+}
+
 /* Opens the log beside the socket. The previous server's stays too, as it may say why that died. */
 static int open_log(void)
 {
@@ -130,7 +151,7 @@ int server_detach(const char *slot, const char *name)
         return hws_fail(&hws_stderr, EXIT_FAILURE,
                         "the program hwslim is release " HWSLIM_VERSION
                         ", and its plugin another. Install them together");
-    if (!close_inherited() || !configure())
+    if (!close_inherited() || !shed_job_limits() || !configure())
         return EXIT_FAILURE;
     if ((ret = take_slot(number)) < 0)
         return ret == -EADDRINUSE ? EXIT_SUCCESS : EXIT_FAILURE;
