@@ -140,6 +140,40 @@ static void read_codec_option(HwsCommand *command, const HwsArgument *argument)
     command->may_deinterlace |= hws_argument_is(argument, "deint");
 }
 
+/*
+ * Whether a filter somewhere needs CUDA frames that can only come from the command's one hardware
+ * decoder. That rules the fallback out even where the way from the input cannot be followed.
+ */
+static bool only_decoder_feeds_cuda_filter(const HwsCommand *command)
+{
+    bool needed = false;
+    int decoders = 0;
+
+    for (int i = 0; i < command->input_count; i++) {
+        const HwsInput *input = &command->inputs[i];
+
+        if (input->mixed || input->cuvid || (input->format && !strcmp(input->format, "lavfi")))
+            return false;
+        decoders += input->cuda;
+    }
+    for (HwsArgument argument = { 0 }; hws_command_next(command->argv, &argument);) {
+        if (hws_argument_is(&argument, "filter_script filter_complex_script") ||
+            (hws_argument_is(&argument, "hwaccel") &&
+             !value_is(&argument, "cuda cuda_slim nvdec cuvid none")))
+            return false;
+        if (!hws_argument_is(&argument, "vf filter filter_complex lavfi"))
+            continue;
+        for (HwsFilter filter = { 0 }; hws_graph_next(argument.value, &filter);) {
+            if (filter.doubtful ||
+                hws_filter_is(&filter, "hwupload hwupload_cuda hwmap libplacebo"))
+                return false;
+            needed |=
+                hws_filter_is(&filter, "hwdownload") || hws_filter_has_suffix(&filter, "cuda");
+        }
+    }
+    return needed && decoders == 1;
+}
+
 /* The command is not doubtful, so every option that takes a value has one. */
 static void read_processing(HwsCommand *command)
 {
@@ -169,6 +203,7 @@ static void read_processing(HwsCommand *command)
         command->may_fall_back |=
             input->mixed || (input->cuda && !input->cuvid && !input->no_fallback);
     }
+    command->may_fall_back &= !only_decoder_feeds_cuda_filter(command);
 }
 
 int hws_command_read(HwsCommand *command, char *const *argv)

@@ -94,6 +94,10 @@ TEST(only_a_cuda_filter_rules_out_the_software_fallback)
     CHECK(!command_of(CU "-i a -vf fps=5,scale_cuda=2:2 out")->may_fall_back);
     CHECK(!command_of(CU "-i a -i b -map 0:v -vf hwdownload out")->may_fall_back);
     CHECK(!command_of("-c:v h264_cuvid -i a out")->may_fall_back);
+    CHECK(!command_of(CU "-i a -i sound -vf hwdownload out")->may_fall_back);
+    CHECK(!command_of(CU "-i a -filter_complex hwdownload out")->may_fall_back);
+    CHECK(!command_of(CU "-i a -vf select=1,hwdownload out")->may_fall_back);
+    CHECK(command_of(CU "-i a -hwaccel vaapi -i b -lavfi [1:v]hwdownload out")->may_fall_back);
 }
 
 TEST(named_gpus_are_counted_once_each)
