@@ -22,9 +22,18 @@ static _Thread_local bool nvenc_expected, searching;
 
 void hws_cuda_set_opening(HwsOpening *device)
 {
+    HwsInstance *job = hws_job()->instance;
+
     opening = device;
-    if (device && hws_job()->instance)
-        hws_instance_amend(hws_job()->instance, &device->device.options);
+    if (!device || !job)
+        return;
+    hws_instance_amend(job, &device->device.options);
+    if (!job->setup.is_command && device->device.options.value[HWS_OPT_MAX_MEMORY] &&
+        hws_instance_notice(job, HWS_NOTICE_WHOLE_JOB))
+        hws_log(&hws_stderr, HWS_WARNING,
+                "max_memory on one of FFmpeg's own devices caps all of them together, for as long "
+                "as the "
+                "process runs. For a cap on each, make them with hwslim_device_create()");
 }
 
 void hws_cuda_expect_nvenc(bool expected)
@@ -98,7 +107,7 @@ static int wrap_cuDeviceGet(CUdevice *device, int index)
     int ret;
 
     get_options(&options);
-    /* The current context, which a library device also borrows from itself, has its GPU already. */
+    /* The GPU is settled for a library device, and for one that borrows the current context. */
     if (!*options.device || searching || hws_owner_binding() ||
         (opening && opening->device.current_ctx > 0))
         return hws_driver.cuDeviceGet(device, index);
@@ -122,7 +131,7 @@ static void warn_if_overruled(const HwsOptions *options, CUdevice device)
             options->device, device);
 }
 
-/* options are changed. */
+/* Admits the job to this GPU and gets a context on it. Clears the device option in options. */
 static int acquire(HwsContext **context, HwsOptions *options, CUdevice device, HwsContextKind kind,
                    unsigned flags)
 {

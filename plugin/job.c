@@ -61,15 +61,22 @@ static void stop_ffmpeg(void *unused)
         exit_now();
 }
 
+/* By way of a link with another name, say. It would carry on after a lost frame just the same. */
+static bool runs_ffmpegs_file(void)
+{
+    char path[PATH_MAX];
+    return realpath("/proc/self/exe", path) && hws_command_is_ffmpeg(path);
+}
+
 static void read_command(void)
 {
     setup.is_command = true;
+    setup.may_encode = command.may_use_nvenc && !command.doubtful;
     setup.may_fall_back = command.may_fall_back;
     setup.may_deinterlace = command.may_deinterlace;
     setup.names_one_gpu = command.gpus_named == 1;
     setup.auto_stack = command.may_use_nvenc ? HWS_STACK_NVENC : 0;
     setup.spares = hws_spares_from_environment();
-    setup.stop = stop_ffmpeg;
     hws_command_label(&command, name);
     setup.default_name = name;
 }
@@ -100,6 +107,8 @@ static void initialize(void)
         if (job.error >= 0)
             job.error = prepare_command();
     }
+    if (ffmpeg_argv || runs_ffmpegs_file())
+        setup.stop = stop_ffmpeg;
     start_afresh();
     pthread_atfork(NULL, NULL, start_afresh);
     on_exit(check_status, NULL);

@@ -2,7 +2,7 @@
 
 /*
  * The telltale names, which every release of nv-codec-headers asks for in this order, though maybe
- * with others in between. Each list ends where no other program is likely to have kept in step.
+ * with others in between. Each list is long enough that other code is unlikely to match it.
  */
 static const char *const telltales[HWS_LIBRARY_COUNT][10] = {
     [HWS_CUDA] = { "cuInit", "cuDeviceGetCount", "cuDeviceGet", "cuDeviceGetAttribute",

@@ -13,16 +13,16 @@ static int pass_gate(HwsInstance *instance, HwsClaim *claim, HwsGpu *gpu, const 
 /* The caller holds the seat's admission_lock. */
 static void mark_admitted(HwsInstance *instance, HwsSeat *seat, int64_t since)
 {
-    bool capped;
-
     seat->waited = hws_now() - since;
     hws_instance_lock(instance);
     seat->admitted = true;
-    capped = instance->account.usage.limit;
     hws_instance_publish_and_unlock(instance);
-    /* What is left under the cap has just been claimed, and the instance will take no more. */
-    if (capped)
-        hws_claim_drop(&seat->admission);
+}
+
+/* From its admission on, such an instance claims all that is left under its cap. */
+static bool is_capped(HwsInstance *instance)
+{
+    return hws_instance_summary(instance).usage.limit;
 }
 
 static int admit_to_seat(HwsInstance *instance, HwsSeat *seat, const HwsOptions *options,
@@ -33,6 +33,8 @@ static int admit_to_seat(HwsInstance *instance, HwsSeat *seat, const HwsOptions 
     HwsGpu gpu;
     int ret = 0;
 
+    /* It would be waiting for its own claim. */
+    again &= !is_capped(instance);
     if (seat->admitted && !again)
         return 0;
     settled = *options;
@@ -97,12 +99,14 @@ int hws_instance_admit(HwsInstance *instance, HwsSeat **seat, const HwsOptions *
     return ret;
 }
 
-void hws_seat_settle(HwsSeat *seat, int64_t used)
+void hws_seat_settle(HwsInstance *instance, HwsSeat *seat, int64_t used)
 {
     /* A thread that holds the lock is waiting to be admitted again, with a claim of its own. */
     if (pthread_mutex_trylock(&seat->admission_lock))
         return;
-    if (seat->waited >= 0)
+    if (is_capped(instance))
+        hws_claim_drop(&seat->admission);
+    else if (seat->waited >= 0)
         hws_gate_settle(&seat->admission, &seat->gpu, used);
     seat->waited = -1;
     pthread_mutex_unlock(&seat->admission_lock);

@@ -14,6 +14,6 @@ int hws_instance_admit(HwsInstance *instance, HwsSeat **seat, const HwsOptions *
                        bool again, const HwsLog *log);
 
 /* There is a context now: the claim made at admission shrinks by what it took, and soon lapses. */
-void hws_seat_settle(HwsSeat *seat, int64_t used);
+void hws_seat_settle(HwsInstance *instance, HwsSeat *seat, int64_t used);
 
 #endif

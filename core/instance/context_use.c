@@ -6,7 +6,7 @@
 #include "core/instance/failure.h"
 #include "core/instance/memory.h"
 
-/* One reference of an instance to a context. Of those to one handle, one carries the charge. */
+/* One reference of an instance to a context. A context is charged once, however many it has. */
 typedef struct HwsContextUse {
     HwsContext *context;
     HwsContextKind kind;
@@ -104,6 +104,7 @@ int hws_instance_acquire(HwsInstance *instance, HwsContext **context, HwsSeat *s
                                  setup->interrupted };
     Use *use = calloc(1, sizeof(*use));
     HwsFootprint footprint;
+    HwsContext *acquired;
     HwsCapture capture;
     int ret;
 
@@ -119,6 +120,8 @@ int hws_instance_acquire(HwsInstance *instance, HwsContext **context, HwsSeat *s
         free(use);
         return ret;
     }
+    /* Once it is listed, another thread's release of the same context may take and free it. */
+    acquired = use->context;
     use->kind = kind;
     setup->process->had_context = true;
     hws_context_footprint(use->context, &footprint);
@@ -128,9 +131,9 @@ int hws_instance_acquire(HwsInstance *instance, HwsContext **context, HwsSeat *s
         free(use);
         return -ENOMEM;
     }
-    hws_seat_settle(seat, footprint.users == 1 ? footprint.size : 0);
+    hws_seat_settle(instance, seat, footprint.users == 1 ? footprint.size : 0);
     hws_describe_context_start(&footprint, log);
-    *context = use->context;
+    *context = acquired;
     return 0;
 }
 

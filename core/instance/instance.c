@@ -140,7 +140,7 @@ void hws_instance_publish_and_unlock(HwsInstance *instance)
     }
     hws_status_publish(instance->status, &instance->record.summary);
     if (instance->setup.is_device)
-        hws_report_device(report, &instance->report_place, &instance->record);
+        hws_report_device(report, &instance->report_slot, &instance->record);
     else
         hws_report_job(report, &instance->record);
     pthread_mutex_unlock(&instance->lock);

@@ -24,6 +24,7 @@ typedef struct HwsSetup {
 
     bool is_device;       /* a library device, which is never charged for its context */
     bool is_command;      /* an ffmpeg command, in which no other code uses CUDA */
+    bool may_encode;      /* NVENC is likely to follow its decoders */
     bool may_fall_back;   /* a hwaccel that is refused may decode in software */
     bool may_deinterlace; /* in a *_cuvid decoder */
     bool names_one_gpu;   /* so a context on a second one is probably a mistake */
@@ -66,7 +67,7 @@ typedef struct HwsInstance {
     HwsInstanceRecord record; /* but for its usage and saving, which are filled in on publishing */
     int64_t contexts_saved;
     HwsStatus *status;
-    int report_place, last_nvenc_status;
+    int report_slot, last_nvenc_status;
     bool unseen; /* FFmpeg's own calls do not pass through its layers, so its figures are unknown */
     bool shown, closed;
     unsigned counted_failures, notices;
@@ -102,7 +103,8 @@ void hws_instance_stop(HwsInstance *instance);
 typedef enum HwsNotice {
     HWS_NOTICE_SECOND_GPU,
     HWS_NOTICE_FIXED_SURFACES,
-    HWS_NOTICE_DERIVED
+    HWS_NOTICE_DERIVED,
+    HWS_NOTICE_WHOLE_JOB
 } HwsNotice;
 bool hws_instance_notice(HwsInstance *instance, HwsNotice notice);
 

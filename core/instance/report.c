@@ -146,16 +146,16 @@ void hws_report_job(HwsReport *report, const HwsInstanceRecord *job)
     pthread_mutex_unlock(&report->lock);
 }
 
-void hws_report_device(HwsReport *report, int *place, const HwsInstanceRecord *device)
+void hws_report_device(HwsReport *report, int *slot, const HwsInstanceRecord *device)
 {
     if (!report)
         return;
     pthread_mutex_lock(&report->lock);
-    /* A place is an index plus 1, or -1 for a device that was left out. */
-    if (!*place && !(*place = append(report, &report->device_count) + 1))
-        *place = -1;
-    if (*place > 0)
-        report->devices[*place - 1] = *device;
+    /* The slot is an index plus 1, or -1 for a device that was left out. */
+    if (!*slot && !(*slot = append(report, &report->device_count) + 1))
+        *slot = -1;
+    if (*slot > 0)
+        report->devices[*slot - 1] = *device;
     keep_first_failure(report, device);
     pthread_mutex_unlock(&report->lock);
 }

@@ -31,8 +31,8 @@ void hws_report_decoder(HwsReport *report, const HwsDecoderRecord *decoder);
 /* Replace the record of the process's job. */
 void hws_report_job(HwsReport *report, const HwsInstanceRecord *job);
 
-/* Add or replace the record of a library device. *place starts as 0, and is kept by the caller. */
-void hws_report_device(HwsReport *report, int *place, const HwsInstanceRecord *device);
+/* Add or replace the record of a library device. *slot starts as 0, and is kept by the caller. */
+void hws_report_device(HwsReport *report, int *slot, const HwsInstanceRecord *device);
 
 /* Write the file, or log why that cannot be done. */
 void hws_report_save(HwsReport *report, const HwsLog *log);

@@ -104,7 +104,7 @@ bool hws_growth_retry(HwsGrowth *growth, int result, int64_t *deadline)
     width = growth->format.ulWidth;
     height = growth->format.ulHeight;
     pthread_rwlock_unlock(&growth->lock);
-    /* The cause is on record before the instance is asked to stop. The cap's has been given. */
+    /* Log before stopping the instance. A refusal by the cap has been logged already. */
     if (result != HWS_GROWTH_CAPPED && !growth->failure)
         hws_failure_log(
             growth->instance, full ? HWS_FAILURE_OUT_OF_MEMORY : HWS_FAILURE_OTHER,

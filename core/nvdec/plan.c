@@ -8,6 +8,10 @@
 /* From SDK 13.1: with this output format or a later one, the program brings the surfaces. */
 #define FIRST_OPAQUE_FORMAT 6
 
+/* What libavcodec's NVENC encoders use by default. */
+#define USUAL_B_FRAMES 3
+#define USUAL_INPUT_BUFFERS 16
+
 /* The *_cuvid decoders pass cudaVideoCreate_PreferCUVID. */
 static bool is_hwaccel(const CUVIDDECODECREATEINFO *info)
 {
@@ -51,12 +55,19 @@ static bool fits_at_full_size(const HwsPlan *plan, HwsInstance *instance)
     int64_t surfaces = (int64_t)plan->full.ulNumDecodeSurfaces;
     int64_t outputs = (int64_t)plan->full.ulNumOutputSurfaces + plan->copies_outputs;
     int64_t size = hws_cost_total(&plan->cost, surfaces, outputs), room, promised, frames;
+    int64_t encoder = 0;
     size_t free, total;
     char what[96];
 
     pthread_mutex_lock(&instance->lock);
     room = hws_account_room(&instance->account);
     promised = plan->seat->promised;
+    /* An encoder is opened after the first frame, and would take the room that the decoder needs.
+     */
+    if (instance->setup.may_encode && !instance->record.summary.sessions)
+        encoder = hws_cost_encoder((int64_t)plan->full.ulWidth, (int64_t)plan->full.ulHeight,
+                                   USUAL_B_FRAMES) +
+                  USUAL_INPUT_BUFFERS * plan->cost.output;
     /*
      * With one output surface, FFmpeg also copies pictures into frames of its own. Room for them is
      * asked for only out of what the context has saved, so that no decoder is refused that stock
@@ -68,8 +79,10 @@ static bool fits_at_full_size(const HwsPlan *plan, HwsInstance *instance)
     pthread_mutex_unlock(&instance->lock);
 
     describe(what, plan, " at its full size");
-    if (size + promised > room) {
-        hws_failure_capped(instance, HWS_KIND_DECODERS, size, what);
+    if (size + encoder + promised > room) {
+        hws_failure_capped(
+            instance, HWS_KIND_DECODERS, size + encoder,
+            encoder ? describe(what, plan, " at its full size, with an encoder after it,") : what);
         return false;
     }
     if (plan->grows && !instance->setup.driver->cuMemGetInfo(&free, &total) &&
@@ -115,7 +128,8 @@ int hws_plan_decoder(HwsPlan *plan, HwsInstance *instance, const CUVIDDECODECREA
 
     if (falls_back && !fits_at_full_size(plan, instance)) {
         hws_log(&setup->log, HWS_WARNING,
-                "the decoder is refused now, while FFmpeg can still decode in software");
+                "the decoder is refused now, so that FFmpeg can decode in software where the "
+                "command allows it");
         return HWS_CUDA_OUT_OF_MEMORY;
     }
     if (hws_memory_reserve(instance, HWS_KIND_DECODERS, hws_plan_cost(plan),

@@ -147,3 +147,30 @@ test_a_library_program_reports_why_it_failed() {
     json report.json '.name == "many_streams" and .failure.kind == "out_of_memory" and
         (.devices[0] | .name == "camera" and (.failure.cause | contains("a new context needs")))'
 }
+
+test_ffmpeg_under_another_name_is_stopped_too() {
+    need_simulator
+    hd_clip hd.mp4 -refs 4
+    ln -s "$FFMPEG" transcoder
+    exits nonzero hwslim -o max_memory=325MiB ./transcoder -v error -max_error_rate 1 -c:v h264_cuvid -i hd.mp4 -f null -
+    has err 'another decode surface needs'
+}
+
+# A cap that lets the decoder start must also leave room for the encoder that comes after it.
+test_a_higher_cap_never_ends_a_job_that_a_lower_one_ran() {
+    need_simulator
+    local cap ways=
+    "${FF[@]}" -f lavfi -i testsrc2=s=1280x720:r=30:d=0.8 -c:v libx264 -preset ultrafast -refs 16 deep.mp4
+    for cap in 350 365 380 600; do
+        exits 0 hwslim -o max_memory=${cap}MiB "${FF[@]}" -threads 1 -hwaccel cuda -i deep.mp4 -c:v h264_nvenc -f framecrc -
+        equal "$(grep -c ^0, out)" 24
+        ways+=$(grep -q 'has reached max_memory' err && echo s || echo h)
+    done
+    [[ $ways == s*h ]]
+}
+
+test_a_capped_job_does_not_wait_for_its_own_claim() {
+    need_simulator
+    HWSIM_MEMORY_MIB=2200 exits 0 hwslim -o max_memory=2GiB,wait=0 "${FF[@]}" -init_hw_device cuda=a:0,min_free=500MiB \
+        -init_hw_device cuda=b:0,min_free=500MiB -i "$CLIP" -frames:v 1 -f null -
+}
