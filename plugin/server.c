@@ -65,6 +65,25 @@ static const char *nvenc_obstacle(bool insists)
     return insists || any_gpu_is_verified() ? NULL : NOT_VERIFIED;
 }
 
+/* Whether this ffmpeg's default encoder for a codec can be NVENC. Linked in, it cannot be asked. */
+static bool may_default_to_nvenc(void)
+{
+    static const char *const codecs[] = { "h264", "hevc", "av1" };
+    /* An AVCodecDescriptor starts with its id, and an AVCodec with its name. */
+    const int *(*describe)(const char *) = dlsym(RTLD_DEFAULT, "avcodec_descriptor_get_by_name");
+    const char *const *(*find)(int) = dlsym(RTLD_DEFAULT, "avcodec_find_encoder");
+    bool may = !describe || !find;
+
+    dlerror();
+    for (int i = 0; i < HWS_COUNT(codecs) && !may; i++) {
+        const int *id = describe(codecs[i]);
+        const char *const *encoder = id ? find(*id) : NULL;
+
+        may = encoder && strstr(*encoder, "nvenc");
+    }
+    return may;
+}
+
 static int count_decoders(const HwsCommand *command)
 {
     int count = 0;
@@ -82,7 +101,8 @@ static const char *prepare(const HwsOptions *options, const HwsCommand *command,
                                  .lost = lost,
                                  .interrupted = command ? hws_signals_interrupted : NULL };
     bool insists = options->value[HWS_OPT_SERVER] != HWS_AUTO;
-    bool encodes = command && command->may_use_nvenc;
+    bool encodes = command && (command->may_use_nvenc ||
+                               (!insists && command->may_pick_encoder && may_default_to_nvenc()));
     const char *obstacle = hws_server_obstacle(options, command);
     const HwsLog log = hws_cause_log(cause);
 

@@ -20,7 +20,9 @@ const char *hws_server_obstacle(const HwsOptions *options, const HwsCommand *com
         return insists ? NULL : "it is not an ffmpeg command, and may have CUDA code of its own";
     if (command->own_context)
         return command->own_context;
-    return command->gpus_named > 1 ? "it names more than one GPU" : NULL;
+    if (command->gpus_named > 1 || (command->also_gpu_0 && !*options->device))
+        return "it may use more than one GPU";
+    return NULL;
 }
 
 int hws_server_refuse(const char *obstacle, const HwsLog *log)

@@ -129,6 +129,20 @@ static void read_output(HwsCommand *command, HwsArgument start)
                                  command->output_count == 1 && !command->inputs[0].has_flags;
 }
 
+/* Whether the output whose options follow start surely needs no default encoder for video. */
+static bool settles_encoder(const HwsCommand *command, HwsArgument argument)
+{
+    static const char plain_formats[] = "null rawvideo yuv4mpegpipe md5 crc hash framemd5 framecrc "
+                                        "framehash streamhash image2 image2pipe mjpeg wav s16le";
+
+    while (hws_command_next(command->argv, &argument) && argument.name)
+        if (hws_argument_is(&argument, "vn vcodec") ||
+            (hws_argument_is(&argument, "c codec") && hws_argument_covers_video(&argument)) ||
+            (hws_argument_is(&argument, "f") && value_is(&argument, plain_formats)))
+            return true;
+    return false;
+}
+
 static void read_codec_option(HwsCommand *command, const HwsArgument *argument)
 {
     if (hws_argument_is(argument, CODEC_OPTIONS)) {
@@ -191,8 +205,10 @@ static void read_processing(HwsCommand *command)
             read_complex_graph(command, argument.value);
         more_graphs |=
             hws_argument_is(&argument, "filter_complex lavfi filter_complex_script filter_script");
-        if (!argument.name)
+        if (!argument.name) {
             read_output(command, group_start);
+            command->may_pick_encoder |= !settles_encoder(command, group_start);
+        }
         if (hws_argument_ends_group(&argument))
             group_start = argument;
     }
@@ -221,7 +237,7 @@ int hws_command_read(HwsCommand *command, char *const *argv)
 
     read_files(command);
     if (command->doubtful) {
-        command->may_use_nvenc = command->may_use_cuvid = true;
+        command->may_use_nvenc = command->may_use_cuvid = command->may_pick_encoder = true;
         command->may_deinterlace = command->may_fall_back = true;
     } else {
         read_processing(command);

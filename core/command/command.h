@@ -30,12 +30,14 @@ typedef struct HwsCommand {
 
     /* Each of these is true unless the command surely does not do it. */
     bool may_use_nvenc, may_use_cuvid;
-    bool may_deinterlace; /* in a *_cuvid decoder */
-    bool may_fall_back;   /* go on in software, if the hwaccel refuses one of its inputs */
+    bool may_pick_encoder; /* an output leaves its encoder to ffmpeg, which can pick NVENC */
+    bool may_deinterlace;  /* in a *_cuvid decoder */
+    bool may_fall_back;    /* go on in software, if the hwaccel refuses one of its inputs */
 
     bool downloads_at_once;  /* surely one input and output, and no filter that collects frames */
     int cpu_count;           /* -cpucount, or 0 */
     int gpus_named;          /* distinct GPUs; at least 2 if some could be named out of sight */
+    bool also_gpu_0;         /* it names another, and FFmpeg may make a device on GPU 0 by itself */
     bool is_query;           /* surely no input, output or device: -version, -hwaccels, -h */
     bool has_progress;       /* -progress */
     const char *own_context; /* NULL, or why it needs the context in its own process; static */
@@ -47,7 +49,7 @@ typedef struct HwsCommand {
  */
 int hws_command_read(HwsCommand *command, char *const *argv);
 
-/* Its last step, which sets gpus_named and own_context. */
+/* Its last step, which sets gpus_named, also_gpu_0 and own_context. */
 void hws_command_read_devices(HwsCommand *command);
 
 /* Leaves the command zeroed, and accepts one that is. */

@@ -17,6 +17,9 @@ typedef struct Survey {
     char gpus[MAX_GPUS][48]; /* each an index, or a UUID or "auto" as in HwsOptions.device */
     int devices;
     int64_t limits[HWS_LIMIT_COUNT]; /* of the last device */
+    bool has_device;                 /* from -init_hw_device, which inputs and encoders then take */
+    bool uploads_to_gpu_0;           /* by a bare hwupload_cuda */
+    int input_devices, encoder_gpus; /* how often -hwaccel_device and -gpu are given */
     bool hidden;                     /* part of the command cannot be seen */
 } Survey;
 
@@ -87,6 +90,21 @@ static void note_index(Survey *survey, const char *text)
         note_gpu(survey, hws_number_format(name, HWS_UNIT_COUNT, strtol(text, NULL, 10)));
 }
 
+static void note_limits(Survey *survey, const HwsOptions *options)
+{
+    if (survey->devices++ && memcmp(survey->limits, options->value, sizeof(survey->limits)) != 0)
+        need_own_context(survey, "its devices have different limits");
+    memcpy(survey->limits, options->value, sizeof(survey->limits));
+}
+
+static void note_default_limits(Survey *survey)
+{
+    HwsOptions defaults;
+
+    hws_options_init(&defaults);
+    note_limits(survey, &defaults);
+}
+
 static void read_device_string(Survey *survey, const char *text)
 {
     HwsDeviceString device;
@@ -100,10 +118,7 @@ static void read_device_string(Survey *survey, const char *text)
         need_own_context(survey, "it sets current_ctx");
     if (!device.options.value[HWS_OPT_SHARE])
         need_own_context(survey, "a device has share=0");
-    if (survey->devices++ &&
-        memcmp(survey->limits, device.options.value, sizeof(survey->limits)) != 0)
-        need_own_context(survey, "its devices have different limits");
-    memcpy(survey->limits, device.options.value, sizeof(survey->limits));
+    note_limits(survey, &device.options);
     if (*device.options.device)
         note_gpu(survey, device.options.device);
     else
@@ -128,7 +143,12 @@ static void read_filter(Survey *survey, const HwsFilter *filter)
         need_own_context(survey, INTEROP);
     if (hws_filter_is(filter, "hwmap") || derives)
         need_own_context(survey, "it maps frames to another device");
-    if (hws_filter_is(filter, "hwupload_cuda") && filter->options_length) {
+    if (!hws_filter_is(filter, "hwupload_cuda"))
+        return;
+    /* It makes a device of its own, whatever others there are. */
+    note_default_limits(survey);
+    survey->uploads_to_gpu_0 |= !filter->options_length;
+    if (filter->options_length) {
         const char *equals = memchr(filter->options, '=', filter->options_length);
 
         if (*filter->options == '/')
@@ -153,10 +173,15 @@ static void read_argument(Survey *survey, const HwsArgument *argument)
         note_hidden(survey, "the command is not fully understood");
     if (!value)
         return;
-    if (device)
+    if (device) {
         read_device_string(survey, device);
-    if (hws_argument_is(argument, "gpu"))
+        survey->has_device |= hws_argument_is(argument, "init_hw_device");
+        survey->input_devices += hws_argument_is(argument, "hwaccel_device");
+    }
+    if (hws_argument_is(argument, "gpu")) {
         note_index(survey, value);
+        survey->encoder_gpus++;
+    }
     if (hws_argument_is(argument, GRAPH_OPTIONS))
         read_graph(survey, value);
     if (hws_argument_is(argument, "init_hw_device hwaccel f") &&
@@ -166,6 +191,20 @@ static void read_argument(Survey *survey, const HwsArgument *argument)
         need_own_context(survey, INTEROP);
     if (hws_argument_is(argument, "init_hw_device") && value[strcspn(value, ":@")] == '@')
         need_own_context(survey, "it derives one device from another");
+}
+
+/* Whether an input or an encoder that is given no device may make one with the defaults. */
+static bool may_make_default_device(const Survey *survey)
+{
+    const HwsCommand *command = survey->command;
+    int decoders = 0;
+
+    for (int i = 0; i < command->input_count; i++)
+        decoders += command->inputs[i].cuda || command->inputs[i].cuvid || command->inputs[i].mixed;
+    return !survey->has_device &&
+           (decoders > survey->input_devices ||
+            (command->may_use_nvenc && !survey->input_devices && survey->encoder_gpus &&
+             command->output_count > survey->encoder_gpus));
 }
 
 void hws_command_read_devices(HwsCommand *command)
@@ -178,6 +217,10 @@ void hws_command_read_devices(HwsCommand *command)
     for (int i = 0; i < command->input_count; i++)
         if (command->inputs[i].format && !strcmp(command->inputs[i].format, "lavfi"))
             read_graph(&survey, command->inputs[i].url);
+    if (may_make_default_device(&survey))
+        note_default_limits(&survey);
+    command->also_gpu_0 = command->gpus_named && strcmp(survey.gpus[0], "0") != 0 &&
+                          (survey.uploads_to_gpu_0 || may_make_default_device(&survey));
     if (survey.hidden)
         command->gpus_named = HWS_MAX(command->gpus_named, 2);
 }

@@ -56,7 +56,8 @@ bool hws_job_await_room(HwsJob *job);
 
 /*
  * Bracket a driver call that takes tens of milliseconds, as making or destroying a codec does. Run
- * side by side, such calls take turns inside the driver and all finish late, so these go one by one.
+ * side by side, such calls take turns inside the driver and all finish late, so these go one by
+ * one.
  */
 void hws_job_begin_slow_call(HwsJob *job);
 void hws_job_end_slow_call(HwsJob *job);

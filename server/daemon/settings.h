@@ -4,7 +4,7 @@
 
 #include "core/base/util.h"
 
-/* However much memory is free, the driver refused decoders before one process had 192. 160 ran. */
+/* With 192 places a server, an H200 refused decoders though it had memory to spare. 160 ran. */
 #define HWS_MAX_PLACES 128
 
 typedef struct HwsServerSettings {

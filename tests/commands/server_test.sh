@@ -252,6 +252,42 @@ test_each_gpu_has_its_server_and_jobs_keep_their_own_numbering() {
     lacks report.json GPU-a0
 }
 
+test_a_second_gpu_that_ffmpeg_chooses_is_seen_beforehand() {
+    need_simulator
+    export HWSIM_GPUS=2
+    command=("${FF[@]}" -hwaccel cuda -hwaccel_device 1 -i "$CLIP" -vf "hwupload_cuda,$SCALE" -frames:v 1 -f null -)
+    exits 0 hwslim -v -o server=auto "${command[@]}"
+    has err 'it may use more than one GPU'
+    hwslim -o server=1,device=1 "${command[@]}"
+}
+
+test_a_default_encoder_counts_as_nvenc_where_it_can_be() {
+    need_simulator
+    export HWSLIM_STATE_DIR=$PWD/state
+    hwslim -o server=auto,report=report.json "${FF[@]}" "${DECODE[@]}" -frames:v 1 out.h264
+    json report.json .on_server
+    [ -n "$FFMPEG_STATIC" ] || skip "set FFMPEG_STATIC"
+    exits 0 hwslim -v -o server=auto "$FFMPEG_STATIC" -y -v error -i "$CLIP" -frames:v 1 out.h264
+    has err "Run 'hwslim doctor --verify'"
+}
+
+test_a_job_ends_in_failure_though_it_cannot_be_signalled_or_heard() {
+    need_simulator
+    type -P perl >/dev/null || skip "needs perl"
+    HWSIM_FAIL=cuvidUnmapVideoFrame64:28 exits nonzero \
+        perl -MPOSIX -e 'sigprocmask(SIG_BLOCK, POSIX::SigSet->new(SIGTERM)); exec @ARGV' \
+        "$HWSLIM_BIN" -o server=1 "${FF[@]}" "${CUDA[@]}" -i "$CLIP" -vf "fps=5,$SCALE" -f null -
+    has err 'the server has ended this job'
+    # Its standard error is a pipe that is full.
+    mkfifo a.err
+    exec 9<>a.err
+    dd if=/dev/zero of=a.err bs=1 oflag=nonblock 2>/dev/null || :
+    start_camera a
+    goes_on a
+    kill -KILL "$(servers '.[0].pid')"
+    eventually is_gone $!
+}
+
 test_caps_and_admission_apply_to_the_job_alone() {
     start_camera bystander
     goes_on bystander

@@ -112,6 +112,27 @@ TEST(named_gpus_are_counted_once_each)
     EQUAL(command_of("-hwaccel vaapi -hwaccel_device 1 -i a out")->gpus_named, 0);
 }
 
+TEST(devices_that_ffmpeg_makes_by_itself_are_counted)
+{
+    CHECK(command_of("-hwaccel_device 1 " CU "-i a -vf hwupload_cuda out")->also_gpu_0);
+    CHECK(command_of(CU "-i a -hwaccel_device 1 " CU "-i b out")->also_gpu_0);
+    CHECK(command_of(CU "-i a -c:v h264_nvenc -gpu 1 out")->also_gpu_0);
+    CHECK(command_of("-i a -c:v h264_nvenc -gpu 1 one -c:v h264_nvenc two")->also_gpu_0);
+    CHECK(!command_of("-hwaccel_device 0 " CU "-i a -vf hwupload_cuda out")->also_gpu_0);
+    CHECK(!command_of("-hwaccel_device 1 " CU "-i a -c:v h264_nvenc out")->also_gpu_0);
+    CHECK(!command_of("-init_hw_device cuda=x:1 " CU "-i a out")->also_gpu_0);
+    CHECK(command_of("-init_hw_device cuda:0,stack_size=256 -i a -vf hwupload_cuda out")
+              ->own_context);
+    CHECK(!command_of("-init_hw_device cuda:0,stack_size=256 " CU "-i a out")->own_context);
+}
+
+TEST(an_output_without_a_video_codec_leaves_the_choice_to_ffmpeg)
+{
+    CHECK(command_of("-i a out.mp4")->may_pick_encoder);
+    CHECK(command_of("-i a -c copy one.mp4 -c:a aac -f mp4 two")->may_pick_encoder);
+    CHECK(!command_of("-i a -c:v copy one.mp4 -f rawvideo pipe: -vn three.m4a")->may_pick_encoder);
+}
+
 TEST(spares_are_idle_only_where_nothing_can_collect_frames)
 {
     static const char *const holding[] = {
