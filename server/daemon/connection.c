@@ -1,4 +1,5 @@
 /* One connection to the server's socket: questions, or a job from joining to cleaning up. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -225,6 +226,9 @@ static void finish(HwsConnection *connection)
 static void *run(void *connection)
 {
     while (serve_ask(connection))
+        ;
+    /* Loading NVML can leave a message, which leaks if the process exits before this thread. */
+    while (dlerror())
         ;
     finish(connection);
     return NULL;

@@ -256,8 +256,8 @@ static void run_copy(void *data)
     const Copy *copy = data;
 
     for (size_t y = 0; y < copy->height; y++)
-        memcpy(copy->to.data + y * copy->to.pitch, copy->from.data + y * copy->from.pitch,
-               copy->width);
+        memmove(copy->to.data + y * copy->to.pitch, copy->from.data + y * copy->from.pitch,
+                copy->width);
     free(copy->staging);
 }
 
