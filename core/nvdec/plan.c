@@ -8,6 +8,9 @@
 /* From SDK 13.1: with this output format or a later one, the program brings the surfaces. */
 #define FIRST_OPAQUE_FORMAT 6
 
+/* With this much free beyond a decoder's cost, memory is not what the driver lacks. */
+#define AMPLE_ROOM HWS_GIB
+
 /* What libavcodec's NVENC encoders use by default. */
 #define USUAL_B_FRAMES 3
 #define USUAL_INPUT_BUFFERS 16
@@ -143,9 +146,17 @@ int hws_plan_decoder(HwsPlan *plan, HwsInstance *instance, const CUVIDDECODECREA
 void hws_plan_explain(const HwsPlan *plan, HwsInstance *instance, int result)
 {
     int asked = (int)plan->full.ulNumDecodeSurfaces;
+    size_t free, total;
     char what[96];
 
-    if (result == HWS_CUDA_OUT_OF_MEMORY)
+    if (result == HWS_CUDA_OUT_OF_MEMORY && !instance->setup.driver->cuMemGetInfo(&free, &total) &&
+        (int64_t)free > hws_plan_cost(plan) + AMPLE_ROOM)
+        hws_failure_log(
+            instance, HWS_FAILURE_OTHER, HWS_KIND_DECODERS,
+            "GPU %d refuses another decoder, though it has %d MiB free. The driver allows only "
+            "so many at once (about 280 on an H200). Stop a job, or use another GPU",
+            plan->seat->gpu.device, hws_mib((int64_t)free));
+    else if (result == HWS_CUDA_OUT_OF_MEMORY)
         hws_failure_out_of_memory(instance, HWS_KIND_DECODERS, hws_plan_cost(plan),
                                   describe(what, plan, ""));
     else if (asked < 1)

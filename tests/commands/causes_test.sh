@@ -13,8 +13,10 @@ test_running_out_is_named_wherever_it_happens() {
     need_simulator
     local decode=("${CUDA[@]}" -i "$CLIP" -vf "$SCALE") encode=(-i "$CLIP" -c:v h264_nvenc)
     local full='GPU 0 is out of memory: it has [0-9]* MiB free of 81920, and'
-    fails_with cuvidCreateDecoder=2 "$full a 320x192 decoder needs [0-9]* MiB" "${decode[@]}"
+    HWSIM_MEMORY_MIB=600 fails_with cuvidCreateDecoder=2 "${full/81920/600} a 320x192 decoder needs [0-9]* MiB" "${decode[@]}"
     json report.json '.failure.kind == "out_of_memory"'
+    # The driver gives the same error when it has as many decoders as it allows.
+    fails_with cuvidCreateDecoder=2 'GPU 0 refuses another decoder, though it has 81657 MiB free' "${decode[@]}"
     fails_with cuMemAlloc_v2 "$full a frame or buffer needs 1 MiB" -i "$CLIP" -vf hwupload_cuda,hwdownload,format=yuv420p
     fails_with nvEncInitializeEncoder=10 "$full an NVENC encoder needs an estimated" "${encode[@]}"
     # After this failure, FFmpeg itself destroys buffers that it never got, which is a violation.
