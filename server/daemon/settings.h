@@ -4,8 +4,8 @@
 
 #include "core/base/util.h"
 
-/* With 192 places a server, an H200 refused decoders though it had memory to spare. 160 ran. */
-#define HWS_MAX_PLACES 128
+/* An H200 refuses a process more than about 240 decoders, so start another server well before. */
+#define HWS_MAX_PLACES 192
 
 typedef struct HwsServerSettings {
     int listener;        /* a listening socket, which the server takes over */

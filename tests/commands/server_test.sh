@@ -17,7 +17,7 @@ test_jobs_share_one_context_and_start_no_cuda() {
     goes_on b
     servers_show 'length == 1 and .[0].jobs == 2 and .[0].decoders == 2 and .[0].frame_bytes > 0'
     hwslim server status >text
-    has text '2 jobs, 2 of 128 places taken'
+    has text '2 jobs, 2 of 192 places taken'
     hwslim status --json >status.json
     json status.json '[.jobs[] | select(.server and .current_bytes > 0 and .current_bytes < 100e6)] | length == 2'
     if on_simulator; then
