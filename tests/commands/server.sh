@@ -28,6 +28,9 @@ end_servers() {
 }
 trap end_servers EXIT
 
+# On a busy machine, a server must not leave between two steps of a test.
+export HWSLIM_SERVER_IDLE=100s
+
 # run_both ARGS...: as stock and with server=1, into stock.md5 and server.md5.
 run_both() {
     "${FF[@]}" "$@" -f framemd5 stock.md5 2>stock.err || fail "stock failed: $* $(head -n 5 stock.err)"

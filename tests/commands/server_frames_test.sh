@@ -46,7 +46,7 @@ test_cuvid_decoders_give_the_same_frames() {
         fi
     done
     same_on_server -c:v h264_cuvid "${DECODE[@]}"
-    same_on_server -c:v h264_cuvid -deint adaptive -resize 160x96 -i "$CHECK/clips/interlaced.mp4"
+    same_on_server -c:v h264_cuvid -surfaces 20 -deint adaptive -resize 160x96 -i "$CHECK/clips/interlaced.mp4"
 }
 
 test_uploads_and_downloads_keep_every_format() {

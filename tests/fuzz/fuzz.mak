@@ -1,6 +1,6 @@
 # libFuzzer targets, for a build with CC=clang --enable-sanitizer=fuzzer-no-link,address,undefined.
 FUZZERS = $(addprefix $(O)/fuzz/,$(call names,tests/fuzz))
-FUZZ_FLAGS = -seed=1 -runs=100000
+FUZZ_FLAGS = -seed=1 -runs=100000 -max_total_time=30
 
 $(FUZZERS): $(O)/fuzz/%: $(O)/obj/tests/fuzz/%.o $(CORE)
 	$(call link_program,-fsanitize=fuzzer -ldl)

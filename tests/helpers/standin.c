@@ -178,7 +178,7 @@ static void look_up_own_run(void)
     tcuInit *init = dlsym(driver, "cuInit");
     tcuDeviceGetCount *get_count = dlsym(driver, "cuDeviceGetCount");
     tcuDeviceGet *get = dlsym(driver, "cuDeviceGet");
-    CUdevice device;
+    CUdevice device = -1;
 
     MUST(!is_in_plugin(dlsym(driver, "cuCtxCreate_v2")) && get_count);
     MUST(!init(0) && !get(&device, 0));
@@ -196,7 +196,7 @@ static void print_context_gpu(const char *label, CUdevice device)
 
 static void choose(void)
 {
-    CUdevice device;
+    CUdevice device = -1;
 
     MUST(!cuda->cuInit(0) && !cuda->cuDeviceGet(&device, 0));
     print_context_gpu("chosen", device);
