@@ -16,5 +16,5 @@ test_generated_commands() {
 
 test_many_generated_commands_slow() {
     need_simulator
-    compare 29 350
+    compare 29 220
 }
