@@ -328,8 +328,13 @@ static int run_with_failure(int number)
     if (!(job = fork()))
         run_pipeline();
     CHECK(waitpid(job, &status, 0) == job);
+    /* A server that is told to leave gives a job's clean-up only a second. */
+    EVENTUALLY(test_server_status().jobs == 0);
     test_end_servers();
-    EVENTUALLY(file_has("failure.log", "exit: contexts=0"));
+    for (int64_t until = hws_now() + 60 * HWS_SECOND; !file_has("failure.log", "exit: contexts=0");
+         hws_sleep(HWS_MILLISECOND))
+        if (hws_now() >= until)
+            test_fail(__FILE__, __LINE__, "no clean exit with call %d failing", number);
     if (!WIFEXITED(status) || WEXITSTATUS(status) < NOTICED ||
         file_has("failure.log", "violation") || file_has("failure.log", "left over"))
         test_fail(__FILE__, __LINE__, "status %#x with call %d failing", status, number);
