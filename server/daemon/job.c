@@ -1,4 +1,5 @@
 /* A job's beginning and end, and the pacing that keeps both from stalling its neighbours. */
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -15,9 +16,14 @@ int hws_job_open(HwsJob *job, HwsShared *shared, int control)
 
     *job = (HwsJob){ shared, .control = control, .lock = PTHREAD_MUTEX_INITIALIZER,
                      .batch_done = PTHREAD_COND_INITIALIZER };
-    if (!(result = hws_driver.cuStreamCreate(&job->stream, CU_STREAM_NON_BLOCKING)))
-        shared->living++;
-    return result;
+    if ((result = hws_driver.cuStreamCreate(&job->stream, CU_STREAM_NON_BLOCKING)))
+        return result;
+    shared->living++;
+    pthread_mutex_lock(&shared->jobs_lock);
+    job->next = shared->jobs;
+    shared->jobs = job;
+    pthread_mutex_unlock(&shared->jobs_lock);
+    return 0;
 }
 
 void hws_job_stop(HwsJob *job, const char *cause)
@@ -64,7 +70,14 @@ void hws_job_drain(HwsJob *job)
 void hws_job_close(HwsJob *job)
 {
     HwsShared *shared = job->shared;
+    HwsJob **link = &shared->jobs;
     const HwsObjectType *type;
+
+    pthread_mutex_lock(&shared->jobs_lock);
+    while (*link != job)
+        link = &(*link)->next;
+    *link = job->next;
+    pthread_mutex_unlock(&shared->jobs_lock);
 
     while (hws_object_remove_next(job, true))
         ;
@@ -88,11 +101,25 @@ CUstream *hws_job_stream(HwsJob *job)
     return &job->stream;
 }
 
+/* A killed job's own thread may not have run yet when its successor asks for what it held. */
+static void stop_departed_jobs(HwsShared *shared)
+{
+    pthread_mutex_lock(&shared->jobs_lock);
+    for (HwsJob *job = shared->jobs; job; job = job->next) {
+        struct pollfd control = { .fd = job->control };
+
+        if (poll(&control, 1, 0) > 0 && (control.revents & POLLHUP))
+            hws_job_stop(job, NULL);
+    }
+    pthread_mutex_unlock(&shared->jobs_lock);
+}
+
 bool hws_job_await_room(HwsJob *job)
 {
     int64_t deadline = hws_now() + ROOM_PATIENCE;
     HwsShared *shared = job->shared;
 
+    stop_departed_jobs(shared);
     shared->hurried++;
     while (shared->dying && !job->ended && hws_now() < deadline)
         hws_sleep(2 * HWS_MILLISECOND);

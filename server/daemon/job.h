@@ -10,7 +10,8 @@
 struct HwsJob {
     HwsShared *shared;
     CUstream stream;
-    int control; /* borrowed */
+    int control;  /* borrowed */
+    HwsJob *next; /* in shared->jobs */
     atomic_bool ended;
     atomic_int tallies[HWS_TALLY_SESSION + 1];
 

@@ -31,6 +31,9 @@ typedef struct HwsShared {
     pthread_mutex_t clean_up_lock; /* dead jobs are cleaned up one at a time; before slow_lock */
     atomic_int living, dying;      /* jobs */
     atomic_int hurried;            /* calls that are waiting for the dying */
+
+    pthread_mutex_t jobs_lock; /* guards the list; before a job's own lock */
+    struct HwsJob *jobs;       /* those that are open */
 } HwsShared;
 
 /* Make the context, in its turn among other jobs and servers. Returns 0 or -errno. */

@@ -1,5 +1,9 @@
-/* The heap and the reader of PTX, on their own. */
+/* Parts of the server on their own: the heap, the wait for room and the reader of PTX. */
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include "server/daemon/heap.h"
+#include "server/daemon/job.h"
 #include "server/daemon/ptx.h"
 #include "tests/test.h"
 
@@ -40,6 +44,50 @@ TEST(blocks_never_overlap_and_all_slabs_go_back)
     EQUAL(hws_heap_trim(&heap, 60 * HWS_SECOND, 1), 0);
     hws_heap_trim(&heap, 0, 1000);
     EQUAL(heap.bytes, 0);
+}
+
+/* As a job's thread does, except that it never notices by itself that the job has gone. */
+static void *close_once_ended(void *opaque)
+{
+    HwsJob *job = opaque;
+
+    while (!job->ended)
+        hws_sleep(HWS_MILLISECOND);
+    OK(hws_cuda_enter(job->shared->handle, &hws_stderr));
+    hws_job_close(job);
+    OK(hws_cuda_leave(0, &hws_stderr));
+    return NULL;
+}
+
+TEST(a_job_that_runs_short_waits_for_one_whose_death_is_unnoticed)
+{
+    HwsJoining joining = { .wait = 60 * HWS_SECOND };
+    int dead_pair[2], living_pair[2];
+    HwsJob dead, living;
+    HwsShared *shared;
+    pthread_t thread;
+
+    for (int i = 0; i < HWS_LIMIT_COUNT; i++)
+        joining.limits[i] = -1;
+    OK(hws_driver_init(&hws_stderr));
+    OK(hws_shared_open(&shared, 0, &joining, &hws_stderr));
+    OK(hws_cuda_enter(shared->handle, &hws_stderr));
+    OK(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, dead_pair));
+    OK(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, living_pair));
+    OK(hws_job_open(&dead, shared, dead_pair[0]));
+    OK(hws_job_open(&living, shared, living_pair[0]));
+    OK(pthread_create(&thread, NULL, close_once_ended, &dead));
+
+    close(dead_pair[1]);
+    CHECK(hws_job_await_room(&living));
+    CHECK(dead.ended && !living.ended);
+    EQUAL(shared->dying, 0);
+
+    pthread_join(thread, NULL);
+    hws_job_stop(&living, NULL);
+    hws_job_close(&living);
+    OK(hws_cuda_leave(0, &hws_stderr));
+    hws_shared_close(&shared);
 }
 
 TEST(a_cameras_frames_take_little_more_than_their_size)
