@@ -20,6 +20,7 @@ HELPERS = $(HOOK_HELPERS) $(addprefix $(CHECK)/helpers/,musl mps/nvidia-cuda-mps
 $(CORE_TESTS): $(CHECK)/%: $(O)/obj/tests/core/%.o $(O)/obj/tests/test.o $(CORE)
 	$(call link_program,-ldl)
 
+$(CHECK)/encoder_test $(CHECK)/encoder_failure_test: $(O)/obj/tests/encoding.o
 $(LIBRARY_TESTS): $(CHECK)/%: $(O)/obj/tests/library/%.o $(O)/obj/tests/test.o \
 		$(O)/obj/tests/media.o $(CORE) $(LIBNVENC) $(LIBHWSLIM)
 	$(call link_program,$(call rpath,../lib) $(AV_LIBS))
