@@ -181,6 +181,20 @@ int hws_instance_seat(HwsInstance *instance, HwsSeat **seat, int device, const H
     return *seat ? 0 : hws_fail(log, -ENOMEM, "out of host memory");
 }
 
+HwsSeat *hws_instance_current_seat(HwsInstance *instance)
+{
+    HwsSeat *seat = NULL;
+    CUdevice device;
+
+    if (!instance->setup.driver->cuCtxGetDevice(&device) &&
+        hws_instance_seat(instance, &seat, device, &instance->setup.log) >= 0)
+        return seat;
+    pthread_mutex_lock(&instance->lock);
+    seat = instance->seats;
+    pthread_mutex_unlock(&instance->lock);
+    return seat;
+}
+
 void hws_instance_stop(HwsInstance *instance)
 {
     instance->stopping = true;

@@ -96,6 +96,12 @@ void hws_instance_publish_and_unlock(HwsInstance *instance);
 /* Get the seat for the GPU with this CUDA index, making it if need be. Returns 0 or -errno. */
 int hws_instance_seat(HwsInstance *instance, HwsSeat **seat, int device, const HwsLog *log);
 
+/*
+ * The seat for the current context's GPU. If that cannot be had, it is the instance's first seat,
+ * so that no job fails only because its memory cannot be attributed. NULL if there is none.
+ */
+HwsSeat *hws_instance_current_seat(HwsInstance *instance);
+
 /* Ask whoever runs the instance to end it. */
 void hws_instance_stop(HwsInstance *instance);
 

@@ -96,21 +96,6 @@ static bool fits_at_full_size(const HwsPlan *plan, HwsInstance *instance)
     return true;
 }
 
-/* That of the current context's GPU. A job is not failed over its account, so any other will do. */
-static HwsSeat *find_seat(HwsInstance *instance)
-{
-    HwsSeat *seat = NULL;
-    CUdevice device;
-
-    if (!instance->setup.driver->cuCtxGetDevice(&device) &&
-        hws_instance_seat(instance, &seat, device, &instance->setup.log) >= 0)
-        return seat;
-    pthread_mutex_lock(&instance->lock);
-    seat = instance->seats;
-    pthread_mutex_unlock(&instance->lock);
-    return seat;
-}
-
 int hws_plan_decoder(HwsPlan *plan, HwsInstance *instance, const CUVIDDECODECREATEINFO *info)
 {
     const HwsSetup *setup = &instance->setup;
@@ -121,7 +106,7 @@ int hws_plan_decoder(HwsPlan *plan, HwsInstance *instance, const CUVIDDECODECREA
     *plan = (HwsPlan){ .full = *info, .grows = enabled && can_grow(info) };
     if (!enabled && !accept_fixed_surfaces(instance))
         return HWS_CUDA_INVALID_VALUE;
-    if (!(plan->seat = find_seat(instance)))
+    if (!(plan->seat = hws_instance_current_seat(instance)))
         return CUDA_ERROR_UNKNOWN;
 
     if (is_hwaccel(info)) {
