@@ -75,7 +75,7 @@ static int admit(HwsSeat **seat, const HwsOptions *options, int index)
 static int wrap_cuInit(unsigned flags)
 {
     static atomic_int last_result;
-    HwsJob *job = hws_job();
+    HwsPluginJob *job = hws_job();
     HwsCapture capture;
     int result, error;
 
@@ -152,7 +152,7 @@ static int acquire(HwsContext **context, HwsOptions *options, CUdevice device, H
 
 static int wrap_cuCtxCreate(CUcontext *handle, unsigned flags, CUdevice device)
 {
-    HwsJob *job = hws_job();
+    HwsPluginJob *job = hws_job();
     HwsContext *context;
     HwsOptions options;
     int ret;
@@ -186,7 +186,7 @@ static int wrap_cuCtxPopCurrent(CUcontext *handle)
 
 static int wrap_cuCtxDestroy(CUcontext handle)
 {
-    HwsJob *job = hws_job();
+    HwsPluginJob *job = hws_job();
     HwsContext *context = hws_instance_find_own(job->instance, handle);
     CUcontext popped;
 

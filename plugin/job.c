@@ -10,7 +10,7 @@
 #include "plugin/server.h"
 #include "plugin/signals.h"
 
-static HwsJob job;
+static HwsPluginJob job;
 static HwsSetup setup;
 static char name[HWS_NAME_SIZE];
 static char **ffmpeg_argv;
@@ -114,7 +114,7 @@ static void initialize(void)
     on_exit(check_status, NULL);
 }
 
-HwsJob *hws_job(void)
+HwsPluginJob *hws_job(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 

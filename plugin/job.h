@@ -5,16 +5,16 @@
 #include "core/instance/instance.h"
 #include "core/instance/staging.h"
 
-typedef struct HwsJob {
+typedef struct HwsPluginJob {
     HwsProcess process;
     HwsInstance *instance; /* NULL only if host memory ran out, and then nothing is wrapped */
     HwsStaging staging;
     HwsRegistry decoders, parsers, encoders; /* by the driver's handles, for all instances */
     atomic_int error; /* -errno if the options cannot take effect, which has been logged */
-} HwsJob;
+} HwsPluginJob;
 
 /* Reads the environment at the first call. */
-HwsJob *hws_job(void);
+HwsPluginJob *hws_job(void);
 
 /* Choose the driver's back end, at the first call. That may start a server. */
 void hws_job_choose_back_end(void);

@@ -28,7 +28,7 @@ static const HwsBackEnd *lend_back_end(void)
 static int open_device(HwsInstance **instance, HwsContext **context, const HwsOptions *options,
                        HwsLog lasting_log, const HwsLog *log)
 {
-    HwsJob *job = hws_job();
+    HwsPluginJob *job = hws_job();
     int ret;
 
     *instance = NULL;

@@ -63,7 +63,7 @@ static int wrap_cuvidUnmapVideoFrame64(CUvideodecoder handle, CUdeviceptr pixels
 
 static int wrap_cuvidCreateVideoParser(CUvideoparser *handle, CUVIDPARSERPARAMS *params)
 {
-    HwsJob *job = hws_job();
+    HwsPluginJob *job = hws_job();
     HwsParser *parser;
     int result = hws_parser_create(&parser, hws_owner(), &job->decoders, handle, params);
 

@@ -79,7 +79,7 @@ static void check_uuid(char *uuid, size_t size)
         *uuid = '\0';
 }
 
-static void decode_job(const Reader *reader, HwsJob *job, HwsJobRecord *record)
+static void decode_job(const Reader *reader, HwsListedJob *job, HwsJobRecord *record)
 {
     HwsSummary *summary = &job->summary;
 
@@ -108,13 +108,13 @@ static void decode_job(const Reader *reader, HwsJob *job, HwsJobRecord *record)
     hws_record_set_text(summary->server_note, sizeof(summary->server_note), record->server_note);
 }
 
-static HwsJob *add_job(Reader *reader)
+static HwsListedJob *add_job(Reader *reader)
 {
     HwsSnapshot *snapshot = reader->snapshot;
 
     if (snapshot->job_count == reader->capacity) {
         int capacity = HWS_MAX(2 * reader->capacity, 16);
-        HwsJob *jobs = realloc(snapshot->jobs, capacity * sizeof(*jobs));
+        HwsListedJob *jobs = realloc(snapshot->jobs, capacity * sizeof(*jobs));
 
         if (!jobs)
             return NULL;
@@ -137,7 +137,7 @@ static int read_jobs(Reader *reader, int fd, const struct stat *info)
     reader->records_left -= slots;
     for (int slot = 0; slot < slots; slot++) {
         HwsJobRecord record;
-        HwsJob *job;
+        HwsListedJob *job;
 
         if (!read_record(reader, fd, slot * size, &record, size, HWS_JOB_MAGIC))
             continue;
@@ -209,7 +209,7 @@ static int read_entry(Reader *reader, int folder, const char *name)
 
 static int compare_jobs(const void *left, const void *right)
 {
-    const HwsJob *a = left, *b = right;
+    const HwsListedJob *a = left, *b = right;
     int order = strverscmp(a->summary.name, b->summary.name);
 
     if (order)
@@ -238,7 +238,7 @@ int hws_snapshot_take(HwsSnapshot *snapshot)
         ret = read_entry(&reader, dirfd(folder), entry->d_name);
     closedir(folder);
     if (snapshot->job_count)
-        qsort(snapshot->jobs, snapshot->job_count, sizeof(HwsJob), compare_jobs);
+        qsort(snapshot->jobs, snapshot->job_count, sizeof(HwsListedJob), compare_jobs);
     return ret;
 }
 

@@ -14,12 +14,12 @@
 #define HWS_SNAPSHOT_MAX_BYTES (65536 * HWS_GIB)
 
 /* pid, the start time and the summary's sizes may be HWS_UNKNOWN. */
-typedef struct HwsJob {
+typedef struct HwsListedJob {
     HwsSummary summary;
     int64_t pid;
     bool foreign_pid; /* pid is from another PID namespace, and means nothing in ours */
     int64_t uid;      /* the file's owner: the one thing that a job cannot make up */
-} HwsJob;
+} HwsListedJob;
 
 typedef struct HwsCause {
     HwsCauseRecord record;
@@ -27,8 +27,8 @@ typedef struct HwsCause {
 } HwsCause;
 
 typedef struct HwsSnapshot {
-    int64_t time; /* microseconds since 1970 */
-    HwsJob *jobs; /* by name, then the oldest first */
+    int64_t time;       /* microseconds since 1970 */
+    HwsListedJob *jobs; /* by name, then the oldest first */
     int job_count;
     int64_t failures[HWS_FAILURE_KINDS];
     HwsCause causes[HWS_CAUSES_KEPT]; /* the newest first */

@@ -26,7 +26,7 @@ static void write_gpu(HwsJson *json, const StatusGpu *gpu)
     hws_json_close(json, '}');
 }
 
-static void write_job(HwsJson *json, const HwsJob *job, int64_t now)
+static void write_job(HwsJson *json, const HwsListedJob *job, int64_t now)
 {
     const HwsSummary *summary = &job->summary;
     int64_t started = summary->started;

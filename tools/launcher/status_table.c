@@ -72,7 +72,7 @@ static void write_kinds(FILE *file, const HwsUsage *usage)
     fputc('\n', file);
 }
 
-static void write_job(FILE *file, const StatusView *view, const HwsJob *job, bool by_kind)
+static void write_job(FILE *file, const StatusView *view, const HwsListedJob *job, bool by_kind)
 {
     const HwsSummary *summary = &job->summary;
     const HwsUsage *usage = &summary->usage;
@@ -102,7 +102,7 @@ static void write_jobs(FILE *file, const StatusView *view, int lines, bool by_ki
     fprintf(file, "\n" ROW "NAME\n", "GPU", "PID", "AGE", "CURRENT", "PEAK", "CAP", "SAVED",
             "NVDEC", "NVENC", "SERVER");
     for (; shown < snapshot->job_count; shown++) {
-        const HwsJob *job = &snapshot->jobs[shown];
+        const HwsListedJob *job = &snapshot->jobs[shown];
 
         lines -= 1 + by_kind + !!*job->summary.server_note;
         if (lines < 0 && shown)
