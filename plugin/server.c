@@ -9,7 +9,7 @@
 #include "plugin/signals.h"
 #include "server/client/back_end.h"
 #include "server/control.h"
-#include "server/nvenc/nvenc.h"
+#include "server/nvenc/api.h"
 #include "server/policy.h"
 
 #define NOT_VERIFIED                                                                               \

@@ -27,7 +27,7 @@
 /* The size of a channel's shared memory. Only the pages that are touched take memory. */
 #define HWS_BULK_SIZE ((size_t)256 << 20)
 
-/* Operations below this are in server/operations.h; 256 from it on belong to server/nvenc/. */
+/* Operations below this are in server/operations.h; the rest in server/nvenc/protocol.h. */
 #define HWS_OP_NVENC 0x100
 
 typedef struct HwsRequestHead {

@@ -1,6 +1,6 @@
 #include "server/client/back_end.h"
+#include "server/client/nvenc_forward.h"
 #include "server/client/parts.h"
-#include "server/nvenc/nvenc.h"
 
 /* NVIDIA's own libraries, for the few calls that need no GPU. */
 static HwsDriver local;

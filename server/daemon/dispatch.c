@@ -1,6 +1,5 @@
 /* Reading a request, and running its calls in order. */
 #include "server/daemon/serve.h"
-#include "server/nvenc/nvenc.h"
 
 static int flush(HwsServing *call)
 {

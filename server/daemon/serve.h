@@ -9,6 +9,9 @@ extern const HwsHandler hws_memory_handlers[HWS_OP_COUNT];
 extern const HwsHandler hws_kernel_handlers[HWS_OP_COUNT];
 extern const HwsHandler hws_decoder_handlers[HWS_OP_COUNT];
 
+/* The handler of an operation from HWS_OP_NVENC on, or NULL. */
+const HwsHandler *hws_nvenc_handler(unsigned op);
+
 /* hws_object_hold_range() for a rectangle that is not empty and whose rows do not overlap. */
 HwsObject *hws_hold_rectangle(HwsJob *job, const HwsRectangle *rectangle);
 

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 #include "server/daemon/job.h"
-#include "server/nvenc/nvenc.h"
+#include "server/daemon/serve.h"
 #include "server/nvenc/protocol.h"
 #include "tests/fuzz/fuzz.h"
 

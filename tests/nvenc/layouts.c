@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "server/nvenc/api.h"
 #include "server/nvenc/layout.h"
-#include "server/nvenc/nvenc.h"
 #include "tests/sim/encoder_versions.h"
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the structures nest */

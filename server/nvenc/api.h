@@ -1,8 +1,8 @@
-/* NVENC through the server: what the rest of the forwarding back end and of the server calls. */
-#ifndef SERVER_NVENC_NVENC_H
-#define SERVER_NVENC_NVENC_H
+/* NVENC API versions: which the server can forward, and which an FFmpeg build uses. */
+#ifndef SERVER_NVENC_API_H
+#define SERVER_NVENC_API_H
 
-#include "server/daemon/handler.h"
+#include <stdbool.h>
 
 /* API versions are 16 * major + minor. Whether this one can be forwarded. */
 bool hws_nvenc_api_is_known(int api);
@@ -17,11 +17,5 @@ int hws_nvenc_program_api(void);
 
 /* The same for an ELF file. */
 int hws_nvenc_file_api(const char *path);
-
-/* In a job: set table's NVENC entries. Returns NULL, or why it cannot. */
-const char *hws_nvenc_forward_load(HwsDriver *table);
-
-/* In the server: the handler of an operation from HWS_OP_NVENC on, or NULL. */
-const HwsHandler *hws_nvenc_handler(unsigned op);
 
 #endif

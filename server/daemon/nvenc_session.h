@@ -2,14 +2,14 @@
  * A job's NVENC session, in the server. The job knows its buffers only as numbers within the
  * session, so the driver sees no handle that it did not give out for that session.
  */
-#ifndef SERVER_NVENC_SESSION_H
-#define SERVER_NVENC_SESSION_H
+#ifndef SERVER_DAEMON_NVENC_SESSION_H
+#define SERVER_DAEMON_NVENC_SESSION_H
 
 #include <pthread.h>
 
 #include "server/daemon/handler.h"
+#include "server/daemon/nvenc_shape.h"
 #include "server/nvenc/protocol.h"
-#include "server/nvenc/shape.h"
 
 /* FFmpeg has at most 64 of each kind. */
 #define HWS_SESSION_BUFFERS 512

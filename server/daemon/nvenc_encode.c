@@ -1,5 +1,5 @@
-/* In the server: from a picture to its packet. */
-#include "server/nvenc/session.h"
+/* From a picture to its packet. */
+#include "server/daemon/nvenc_session.h"
 
 static int unlock(HwsSession *session)
 {

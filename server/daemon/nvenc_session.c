@@ -1,5 +1,5 @@
-/* In the server: opening, configuring and closing NVENC sessions. */
-#include "server/nvenc/session.h"
+/* Opening, configuring and closing NVENC sessions. */
+#include "server/daemon/nvenc_session.h"
 
 #include <stdlib.h>
 

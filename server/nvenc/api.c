@@ -6,8 +6,8 @@
 #include <link.h>
 #include <unistd.h>
 
+#include "server/nvenc/api.h"
 #include "server/nvenc/layout.h"
-#include "server/nvenc/nvenc.h"
 
 #define FIRST_MAJOR 8
 #define MAJORS 32

@@ -1,10 +1,9 @@
-/* In a job: NVENC's two entry points, and the list of functions that FFmpeg is given. */
+/* NVENC's two entry points, and the list of functions that FFmpeg is given. */
 #include <stdio.h>
 
 #include "server/client/call.h"
-#include "server/nvenc/forward.h"
+#include "server/client/nvenc_forward.h"
 #include "server/nvenc/layout.h"
-#include "server/nvenc/nvenc.h"
 
 /* What FFmpeg never calls, and every version has. */
 #define REFUSED(X)                                                                                 \

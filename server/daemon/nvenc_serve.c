@@ -1,6 +1,6 @@
-/* In the server: from an NVENC message to the function that serves it. */
-#include "server/nvenc/nvenc.h"
-#include "server/nvenc/session.h"
+/* From an NVENC message to the function that serves it. */
+#include "server/daemon/nvenc_session.h"
+#include "server/daemon/serve.h"
 
 /* The job runs the same checks before it sends, so what fails them here is a bad message. */
 static int run(HwsSessionCall *call, HwsMarshal *marshal)

@@ -1,14 +1,14 @@
 /*
- * In a job: NVENC's functions, each as one call to the server. As in FFmpeg, calls on one session
+ * NVENC's functions, each as one call to the server. As in FFmpeg, calls on one session
  * must not overlap; different sessions may be used from any threads.
  */
-#include "server/nvenc/forward.h"
+#include "server/client/nvenc_forward.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "server/client/call.h"
-#include "server/nvenc/nvenc.h"
+#include "server/nvenc/api.h"
 #include "server/nvenc/protocol.h"
 
 typedef struct Session {

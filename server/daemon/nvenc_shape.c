@@ -1,4 +1,4 @@
-#include "server/nvenc/shape.h"
+#include "server/daemon/nvenc_shape.h"
 
 #include <ffnvcodec/nvEncodeAPI.h>
 

@@ -1,6 +1,6 @@
 /* Where the planes of a picture lie in one of NVENC's buffers. */
-#ifndef SERVER_NVENC_SHAPE_H
-#define SERVER_NVENC_SHAPE_H
+#ifndef SERVER_DAEMON_NVENC_SHAPE_H
+#define SERVER_DAEMON_NVENC_SHAPE_H
 
 #include "core/base/util.h"
 

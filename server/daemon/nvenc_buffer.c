@@ -1,5 +1,5 @@
-/* In the server: a session's input and bitstream buffers, and the job's frames that it encodes. */
-#include "server/nvenc/session.h"
+/* A session's input and bitstream buffers, and the job's frames that it encodes. */
+#include "server/daemon/nvenc_session.h"
 
 HwsBuffer *hws_buffer_find(HwsSession *session, uint64_t handle, int roles)
 {
