@@ -25,6 +25,14 @@ const char *hws_server_obstacle(const HwsOptions *options, const HwsCommand *com
     return NULL;
 }
 
+bool hws_server_is_expected(const HwsOptions *options, const HwsCommand *command)
+{
+    int64_t server = options->value[HWS_OPT_SERVER];
+
+    return server && !hws_server_obstacle(options, command) &&
+           (server != HWS_AUTO || !command->may_use_nvenc);
+}
+
 int hws_server_refuse(const char *obstacle, const HwsLog *log)
 {
     return hws_fail(log, -EINVAL,

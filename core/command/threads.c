@@ -17,6 +17,9 @@
 /* With fewer, NVDEC idles while FFmpeg fetches a picture, which slows a job that runs flat out. */
 #define UNPACED_THREADS 3
 
+/* The round trips to the server make each fetch longer, so NVDEC needs one more picture queued. */
+#define UNPACED_SERVER_THREADS 4
+
 #define MAX_STOCK_THREADS 16
 #define NUMBER_SIZE 12
 
@@ -50,11 +53,13 @@ static const char *obstacle_to_auto(const HwsCommand *command, const HwsInput *i
     return command->may_fall_back ? "another input could be decoded in software" : NULL;
 }
 
-static Addition choose_automatically(const HwsCommand *command, int number, const HwsLog *log)
+static Addition choose_automatically(const HwsCommand *command, int number, bool on_server,
+                                     const HwsLog *log)
 {
     const HwsInput *input = &command->inputs[number];
     const char *obstacle = obstacle_to_auto(command, input);
-    int stock = stock_threads(command), threads = input->paced ? 1 : UNPACED_THREADS;
+    int unpaced = on_server ? UNPACED_SERVER_THREADS : UNPACED_THREADS;
+    int stock = stock_threads(command), threads = input->paced ? 1 : unpaced;
 
     if (!obstacle && threads >= stock)
         obstacle = "that is low already";
@@ -81,9 +86,11 @@ static void explain_own_count(const HwsCommand *command, int number, int64_t opt
                 command->may_use_nvenc ? "" : "; -threads 1 before its -i would save GPU memory");
 }
 
-static Addition choose(const HwsCommand *command, int number, int64_t option, const HwsLog *log)
+static Addition choose(const HwsCommand *command, int number, HwsThreading threading,
+                       const HwsLog *log)
 {
     const HwsInput *input = &command->inputs[number];
+    int64_t option = threading.option;
 
     if (!input->cuda && !input->mixed && !input->cuvid)
         return (Addition){ 0 };
@@ -94,7 +101,7 @@ static Addition choose(const HwsCommand *command, int number, int64_t option, co
     else if (input->threads)
         explain_own_count(command, number, option, log);
     else if (option == HWS_AUTO)
-        return choose_automatically(command, number, log);
+        return choose_automatically(command, number, threading.on_server, log);
     else if (option > 0)
         return (Addition){ (int)option };
     return (Addition){ 0 };
@@ -123,12 +130,12 @@ static void add_option(Line *line, char *flag, int value, int input)
     line->numbers += NUMBER_SIZE;
 }
 
-static void add_to_input(Line *line, const HwsCommand *command, int number, int64_t option,
+static void add_to_input(Line *line, const HwsCommand *command, int number, HwsThreading threading,
                          HwsSpares *spares)
 {
     static char threads_flag[] = "-threads:v", spares_flag[] = "-extra_hw_frames";
     const HwsInput *input = &command->inputs[number];
-    Addition addition = choose(command, number, option, line->log);
+    Addition addition = choose(command, number, threading, line->log);
 
     if (addition.threads)
         add_option(line, threads_flag, addition.threads, number);
@@ -139,17 +146,16 @@ static void add_to_input(Line *line, const HwsCommand *command, int number, int6
         spares->count = HWS_MIN(spares->count, addition.spares);
 }
 
-int hws_command_add_threads(const HwsCommand *command, const HwsOptions *options, char ***argv,
+int hws_command_add_threads(const HwsCommand *command, HwsThreading threading, char ***argv,
                             HwsSpares *spares, const HwsLog *log)
 {
-    int64_t option = options->value[HWS_OPT_DECODE_THREADS];
     int inputs = command->doubtful ? 0 : command->input_count;
     size_t words = 1 + 4 * (size_t)inputs;
     Line line = { .log = log };
 
     *argv = NULL;
     *spares = (HwsSpares){ .count = MAX_STOCK_THREADS, .idle = command->downloads_at_once };
-    if (option > 0 && !can_tell_cuda_inputs(command))
+    if (threading.option > 0 && !can_tell_cuda_inputs(command))
         return hws_fail(log, -EINVAL,
                         "decode_threads cannot tell which inputs of this command use CUDA. Put "
                         "-threads before their -i instead");
@@ -164,7 +170,7 @@ int hws_command_add_threads(const HwsCommand *command, const HwsOptions *options
     line.numbers = (char *)(line.words + words);
     for (int i = 0, number = 0; command->argv[i]; i++) {
         if (number < inputs && command->inputs[number].index == i)
-            add_to_input(&line, command, number++, option, spares);
+            add_to_input(&line, command, number++, threading, spares);
         *line.words++ = command->argv[i];
     }
     if (!spares->added)

@@ -5,6 +5,11 @@
 #include "core/command/command.h"
 #include "core/command/spares.h"
 
+typedef struct HwsThreading {
+    int64_t option; /* decode_threads: a count, HWS_AUTO or HWS_KEEP */
+    bool on_server; /* the job is expected to run there */
+} HwsThreading;
+
 /**
  * Copy a command's arguments, with decode_threads applied.
  *
@@ -12,7 +17,7 @@
  * @param[out] spares what the plugin has to know about the result
  * @return 0, or having logged the cause, -ENOMEM or -EINVAL for a count that cannot be applied
  */
-int hws_command_add_threads(const HwsCommand *command, const HwsOptions *options, char ***argv,
+int hws_command_add_threads(const HwsCommand *command, HwsThreading threading, char ***argv,
                             HwsSpares *spares, const HwsLog *log);
 
 #endif

@@ -140,6 +140,17 @@ test_the_surfaces_of_the_lost_threads_are_given_back() {
     equal "$(added -display_hflip)" '-threads:v 3 -extra_hw_frames 6'
 }
 
+test_an_unpaced_input_on_the_server_gets_one_thread_more() {
+    OPTIONS=(-o server=auto)
+    equal "$(threads_given -i a) $(threads_given -re -i a)" '4 1'
+    equal "$(added)" '-threads:v 3 -extra_hw_frames 6' # NVENC may keep it off the server.
+    OPTIONS=(-o server=1)
+    equal "$(added)" '-threads:v 4 -extra_hw_frames 5'
+    equal "$(TEST_CPUS=3 added)" ''
+    OPTIONS=(-o 'server=auto,share=0')
+    equal "$(threads_given -i a)" 3
+}
+
 test_other_commands_keep_their_threads() {
     unchanged -threads 2 "${CUDA[@]}" -i a -vf scale_cuda=8:8 b
     unchanged "${CUDA[@]}" -i a -c:v h264_nvenc b

@@ -22,7 +22,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *text = to_text(data, size), **argv = calloc(size + 3, sizeof(*argv)), **result;
     char name[HWS_NAME_SIZE];
     HwsCommand command;
-    HwsOptions options;
     HwsSpares spares;
     int argc = 1;
 
@@ -39,10 +38,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             (command.own_context && command.may_use_nvenc && !command.is_query));
     hws_command_label(&command, name);
     REQUIRE(*name);
-    hws_options_init(&options);
     for (int i = 0; i < HWS_COUNT(counts); i++) {
-        options.value[HWS_OPT_DECODE_THREADS] = counts[i];
-        REQUIRE((hws_command_add_threads(&command, &options, &result, &spares, NULL) < 0) ==
+        const HwsThreading threading = { counts[i], size % 2 };
+
+        REQUIRE((hws_command_add_threads(&command, threading, &result, &spares, NULL) < 0) ==
                 !result);
         REQUIRE(result || counts[i] > 0);
         if (result)

@@ -176,13 +176,15 @@ static int prepare_environment(const HwsOptions *options, bool is_ffmpeg, const 
 static int launch_ffmpeg(const char *path, const HwsCommand *command, const HwsOptions *options,
                          bool shared_libavutil)
 {
+    const HwsThreading threading = { options->value[HWS_OPT_DECODE_THREADS],
+                                     hws_server_is_expected(options, command) };
     HwsSpares spares;
     char **argv;
     int status;
 
     if (hws_command_check_devices(command, shared_libavutil, &hws_stderr) < 0 ||
         hws_server_check_command(options, command, &hws_stderr) < 0 ||
-        hws_command_add_threads(command, options, &argv, &spares, &hws_stderr) < 0)
+        hws_command_add_threads(command, threading, &argv, &spares, &hws_stderr) < 0)
         return EXIT_USAGE;
     if (!shared_libavutil) {
         hws_command_warn_devices(command, &hws_stderr);
