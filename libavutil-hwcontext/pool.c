@@ -72,7 +72,8 @@ static void free_pool(void *opaque)
 {
     Pool *pool = opaque;
 
-    /* libavcodec drops a pool that it cannot use without a word, and this is the only sign of it.
+    /*
+     * libavcodec drops a pool that it cannot use without a word, and this is the only sign of it.
      */
     if (pool->handed_out && !pool->asked)
         hws_log(HWS_AV_LOG(NULL), HWS_WARNING,

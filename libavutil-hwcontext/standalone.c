@@ -10,7 +10,8 @@
 static HwsProcess process;
 static HwsOptions environment;
 
-/* A forked child inherits our exit handler, but writes a report only if it opens a device itself.
+/*
+ * A forked child inherits our exit handler, but writes a report only if it opens a device itself.
  */
 static _Atomic pid_t reporter;
 

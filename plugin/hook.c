@@ -50,7 +50,8 @@ static int refuse_call(void *unused, HwsThunk *thunk)
     return HWS_CUDA_NOT_SUPPORTED;
 }
 
-/* For a function that the back end lacks. The driver's own would not know the back end's handles.
+/*
+ * For a function that the back end lacks. The driver's own would not know the back end's handles.
  */
 static void *refusal_for(const char *name)
 {
@@ -103,7 +104,8 @@ static void *look_up_now(void *handle, const char *name)
     return real ? substitute(name, real) : NULL;
 }
 
-/* Hands out a thunk that leads to the driver's function, unless the run turns out to be FFmpeg's.
+/*
+ * Hands out a thunk that leads to the driver's function, unless the run turns out to be FFmpeg's.
  */
 static void *look_up_undecided(void *handle, const char *name)
 {

@@ -33,7 +33,8 @@ static int prepare_command(void)
     return ret;
 }
 
-/* For an ffmpeg that does not end by itself. No exit handler runs, since the driver may be stuck.
+/*
+ * For an ffmpeg that does not end by itself. No exit handler runs, since the driver may be stuck.
  */
 static _Noreturn void exit_now(void)
 {
@@ -44,7 +45,8 @@ static _Noreturn void exit_now(void)
     _exit(EXIT_FAILURE);
 }
 
-/* The signal may be blocked, or come too late. A job that lost frames must not end with status 0.
+/*
+ * The signal may be blocked, or come too late. A job that lost frames must not end with status 0.
  */
 static void check_status(int status, void *unused)
 {

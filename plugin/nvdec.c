@@ -76,7 +76,8 @@ static int wrap_cuvidCreateVideoParser(CUvideoparser *handle, CUVIDPARSERPARAMS 
 
 static int wrap_cuvidParseVideoData(CUvideoparser handle, CUVIDSOURCEDATAPACKET *packet)
 {
-    /* This is the one call that ffmpeg keeps making when it loops on a decoder that it never got.
+    /*
+     * This is the one call that ffmpeg keeps making when it loops on a decoder that it never got.
      */
     if (hws_owner()->stopping)
         hws_instance_stop(hws_owner());

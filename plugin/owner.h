@@ -35,7 +35,8 @@ bool hws_owner_unbind(void);
 
 bool hws_owner_binding(void);
 
-/* What a table that is being loaded gets for cuCtxPushCurrent(): its device's own, or else common.
+/*
+ * What a table that is being loaded gets for cuCtxPushCurrent(): its device's own, or else common.
  */
 void *hws_owner_push_function(void *common);
 

@@ -26,7 +26,8 @@ typedef struct HwsThunk {
     char name[48];
 } HwsThunk;
 
-/* The thunk for a key and a name, made if need be; its target is then NULL. NULL if none is left.
+/*
+ * The thunk for a key and a name, made if need be; its target is then NULL. NULL if none is left.
  */
 HwsThunk *hws_thunk_get(const void *key, const char *name);
 

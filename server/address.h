@@ -25,7 +25,8 @@ const char *hws_server_name(char name[HWS_SOCKET_NAME_SIZE], int slot);
 /* Returns a connection to a server of this user's, or -errno. */
 int hws_server_connect(const char *folder, const char *name);
 
-/* Returns a listening socket, in place of a stale one; -EADDRINUSE if a server has it; or -errno.
+/*
+ * Returns a listening socket, in place of a stale one; -EADDRINUSE if a server has it; or -errno.
  */
 int hws_server_listen(const char *folder, const char *name);
 

@@ -22,7 +22,8 @@ bool hws_command_next(char *const *argv, HwsArgument *argument);
 /* Whether an argument is one of these space-separated options. */
 bool hws_argument_is(const HwsArgument *argument, const char *names);
 
-/* Whether an argument is the input, output or loopback decoder that the options before it are for.
+/*
+ * Whether an argument is the input, output or loopback decoder that the options before it are for.
  */
 bool hws_argument_ends_group(const HwsArgument *argument);
 

@@ -57,7 +57,8 @@ static void read_input_option(HwsInput *input, const HwsArgument *argument)
     }
 }
 
-/* Options come before the file that they are for, so each group is read as if it were an input's.
+/*
+ * Options come before the file that they are for, so each group is read as if it were an input's.
  */
 static void read_files(HwsCommand *command)
 {

@@ -79,7 +79,8 @@ static bool find_host(Text text, bool has_key, Text *host)
         plausible = is_host_and_port(*host);
         if (at == text.end)
             return plausible;
-        /* That '@' ends a password, or else it is inside a parameter or key whose rest is secret.
+        /*
+         * That '@' ends a password, or else it is inside a parameter or key whose rest is secret.
          */
         if (plausible && (has_key || has((Text){ authority.end, at }, "?#=;& ")))
             return is_surely_host(authority);

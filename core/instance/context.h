@@ -13,7 +13,8 @@ typedef struct HwsContext HwsContext;
 
 /* The contexts among which a request may find one to share. */
 typedef struct HwsContextPool {
-    /* Held from the last search to the end of a creation, but never while waiting for another job.
+    /*
+     * Held from the last search to the end of a creation, but never while waiting for another job.
      */
     pthread_mutex_t creation_lock;
     pthread_mutex_t list_lock; /* guards the list and the counts of users */

@@ -19,7 +19,8 @@ typedef struct HwsEncoder {
     int64_t charged;
 } HwsEncoder;
 
-/* Open a session on a CUDA context. *handle is as the driver sets it; *encoder is NULL on failure.
+/*
+ * Open a session on a CUDA context. *handle is as the driver sets it; *encoder is NULL on failure.
  */
 NVENCSTATUS hws_encoder_open(HwsEncoder **encoder, HwsInstance *instance,
                              const NV_ENCODE_API_FUNCTION_LIST *below,

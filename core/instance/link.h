@@ -32,7 +32,8 @@ typedef struct HwsLink {
     void (*bind)(HwsInstance *instance, CUstream stream);
     bool (*unbind)(HwsInstance *instance);
 
-    /* Make a context current on behalf of an instance, which may be NULL. They return a CUresult.
+    /*
+     * Make a context current on behalf of an instance, which may be NULL. They return a CUresult.
      */
     int (*push)(CUcontext context, HwsInstance *instance);
     int (*pop)(CUcontext *context);

@@ -12,7 +12,8 @@
  */
 bool hws_memory_reserve(HwsInstance *instance, HwsKind kind, int64_t bytes, const char *what);
 
-/* End a reservation (0 for none), and count the bytes that were taken, or given back if negative.
+/*
+ * End a reservation (0 for none), and count the bytes that were taken, or given back if negative.
  */
 void hws_memory_settle(HwsInstance *instance, HwsKind kind, int64_t reserved, int64_t bytes);
 

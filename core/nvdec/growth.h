@@ -15,7 +15,8 @@ typedef struct HwsGrowth {
     int64_t surface_cost;
     int idle; /* how many of those asked for are sure to stay unused, and so are not promised */
 
-    /* Held for reading during each driver call on the decoder, and for writing to reconfigure it.
+    /*
+     * Held for reading during each driver call on the decoder, and for writing to reconfigure it.
      */
     pthread_rwlock_t lock;
     CUVIDRECONFIGUREDECODERINFO format; /* with the number of surfaces that there are now */

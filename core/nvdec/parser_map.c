@@ -20,7 +20,8 @@ static int translate(void *opaque, int number)
     return surface < 0 ? number : surface;
 }
 
-/* The lowest surface that is neither owned nor unread, or else the least recently used unread one.
+/*
+ * The lowest surface that is neither owned nor unread, or else the least recently used unread one.
  */
 static int choose_surface(const HwsSurfaceMap *map)
 {

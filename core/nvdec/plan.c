@@ -65,7 +65,8 @@ static bool fits_at_full_size(const HwsPlan *plan, HwsInstance *instance)
     pthread_mutex_lock(&instance->lock);
     room = hws_account_room(&instance->account);
     promised = plan->seat->promised;
-    /* An encoder is opened after the first frame, and would take the room that the decoder needs.
+    /*
+     * An encoder is opened after the first frame, and would take the room that the decoder needs.
      */
     if (instance->setup.may_encode && !instance->record.summary.sessions)
         encoder = hws_cost_encoder((int64_t)plan->full.ulWidth, (int64_t)plan->full.ulHeight,

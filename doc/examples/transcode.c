@@ -41,7 +41,8 @@ static int open_input(Job *job, const char *name)
     return avcodec_open2(job->decoder, codec, NULL);
 }
 
-/* An encoder writes these into its headers as it opens. Without them, players show wrong colours.
+/*
+ * An encoder writes these into its headers as it opens. Without them, players show wrong colours.
  */
 static void describe_picture(AVDictionary **options, const AVFrame *frame)
 {

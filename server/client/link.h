@@ -31,7 +31,8 @@ static inline int hws_remote_result(int result)
 #define HWS_DEFER(op, arguments)                                                                   \
     hws_remote_result(hws_remote_defer(op, arguments, sizeof(*(arguments))))
 
-/* Whether this thread's last call was a download, which leaves nothing in the stream to wait for.
+/*
+ * Whether this thread's last call was a download, which leaves nothing in the stream to wait for.
  */
 bool hws_link_just_downloaded(void);
 

@@ -35,7 +35,8 @@ void hws_job_stop(HwsJob *job, const char *cause);
 /* Wait for the job's work on the GPU, before what it uses goes. */
 void hws_job_drain(HwsJob *job);
 
-/* Remove the newest object, or the newest urgent one. Returns its type, or NULL if there is none.
+/*
+ * Remove the newest object, or the newest urgent one. Returns its type, or NULL if there is none.
  */
 const HwsObjectType *hws_object_remove_next(HwsJob *job, bool only_urgent);
 

@@ -45,7 +45,8 @@ static int allocate(HwsServing *call)
         free(allocation);
         return result;
     }
-    /* It may hold another job's pictures. Whatever this job does with it comes later in the stream.
+    /*
+     * It may hold another job's pictures. Whatever this job does with it comes later in the stream.
      */
     if ((result = hws_driver.cuMemsetD8Async(block->address, 0, block->size, job->stream))) {
         destroy_allocation(job, &allocation->object);

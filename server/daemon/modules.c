@@ -55,7 +55,8 @@ static HwsModule *find(const HwsModules *modules, const char *text, HwsModuleTex
     return module;
 }
 
-/* Called with the lock held, and drops it while the driver compiles, which can take many seconds.
+/*
+ * Called with the lock held, and drops it while the driver compiles, which can take many seconds.
  */
 static int add(HwsModules *modules, HwsModule **added, const char *text, HwsModuleText form)
 {

@@ -101,7 +101,8 @@ static bool tend(HwsShared *shared, char cause[HWS_CAUSE_SIZE])
     return false;
 }
 
-/* Whether the server has had no job for long enough. One that will leave takes none from then on.
+/*
+ * Whether the server has had no job for long enough. One that will leave takes none from then on.
  */
 static bool is_idle(HwsServer *server, bool reachable, bool *leaves)
 {

@@ -314,7 +314,8 @@ static _Noreturn void run_pipeline(void)
     _exit(TOLERATED);
 }
 
-/* Returns the job's exit status. The server must clean up after it, and leave when it is told to.
+/*
+ * Returns the job's exit status. The server must clean up after it, and leave when it is told to.
  */
 static int run_with_failure(int number)
 {

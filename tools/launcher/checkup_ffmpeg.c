@@ -41,7 +41,8 @@ static void try_plugin(Checkup *checkup)
             try_server(checkup, &checkup->gpus[i]);
 }
 
-/* Replaces a script of 'hwslim wrap' with its program, as the script's options would override ours.
+/*
+ * Replaces a script of 'hwslim wrap' with its program, as the script's options would override ours.
  */
 static void unwrap(char path[PATH_MAX])
 {

@@ -1,4 +1,5 @@
-/* One short ffmpeg job of hwslim doctor's: as stock, under hwslim or through a server of its own.
+/*
+ * One short ffmpeg job of hwslim doctor's: as stock, under hwslim or through a server of its own.
  */
 #ifndef TOOLS_LAUNCHER_PROBE_H
 #define TOOLS_LAUNCHER_PROBE_H

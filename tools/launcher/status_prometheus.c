@@ -127,7 +127,8 @@ static int compare_series(const void *left, const void *right)
     return order ? order : (a->job > b->job) - (a->job < b->job);
 }
 
-/* Names that differ can look the same once they are printable, so it is labels that are compared.
+/*
+ * Names that differ can look the same once they are printable, so it is labels that are compared.
  */
 static void label_jobs(Series *series, const HwsSnapshot *snapshot)
 {

@@ -237,7 +237,8 @@ static void check_encoder(Verifier *verifier, const char *codec, bool can_scale)
     run_check(verifier, title, "encoder", name, arguments);
 }
 
-/* A pass lets server=auto forward NVENC, so it takes proof for every encoder that could be tried.
+/*
+ * A pass lets server=auto forward NVENC, so it takes proof for every encoder that could be tried.
  */
 static void conclude(Checkup *checkup, GpuCheckup *gpu)
 {

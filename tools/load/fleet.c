@@ -172,7 +172,8 @@ void fleet_poll(Fleet *fleet, int64_t time)
         take_published_failures(fleet);
     fleet->troubled = false;
     for (Child *child = fleet->children; child < fleet->children + fleet->child_count; child++) {
-        /* ffmpeg may carry on without the GPU, or for ever without a frame. Neither is a success.
+        /*
+         * ffmpeg may carry on without the GPU, or for ever without a frame. Neither is a success.
          */
         if (child->cause && child->count == 1) {
             instance_fail(child->instances, child->cause, child->message);

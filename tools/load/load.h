@@ -138,7 +138,8 @@ CpuTime host_cpu_time(void);
 /* Returns 0 or -errno in a new process. The calling one waits for it, and exits with its status. */
 int guard_start(void);
 
-/* unwrap.c: moves the options of a launcher or wrapper in settings->command to settings->options.
+/*
+ * unwrap.c: moves the options of a launcher or wrapper in settings->command to settings->options.
  */
 void unwrap_command(Settings *settings);
 

@@ -5,7 +5,8 @@
 #include "core/status/snapshot.h"
 #include "tools/load/fleet.h"
 
-/* What FFmpeg and other programs say when something has run out. The first match in a line counts.
+/*
+ * What FFmpeg and other programs say when something has run out. The first match in a line counts.
  */
 static const struct {
     const char *text;

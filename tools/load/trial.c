@@ -24,7 +24,8 @@ typedef struct Census {
     int starting, running, finished, failed;
 } Census;
 
-/* A script's instance may use the GPU itself, through a server, or in a container that it starts.
+/*
+ * A script's instance may use the GPU itself, through a server, or in a container that it starts.
  */
 static bool all_use_the_gpu(const Watch *watch, int running)
 {
@@ -36,7 +37,8 @@ static bool all_use_the_gpu(const Watch *watch, int running)
            (server_choice(watch->settings, watch->setup) && count_jobs_on_servers() >= running);
 }
 
-/* For a command that reports no frames: starts the warm-up again for as long as its memory grows.
+/*
+ * For a command that reports no frames: starts the warm-up again for as long as its memory grows.
  */
 static void follow_blind_start(Watch *watch, Census *census, int64_t used, int64_t now)
 {

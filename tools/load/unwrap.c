@@ -6,7 +6,8 @@
 
 #define MAX_LAYERS 8
 
-/* A script of 'hwslim wrap' runs: LAUNCHER [-o OPTIONS] -- REAL "$@". Returns its words, or NULL.
+/*
+ * A script of 'hwslim wrap' runs: LAUNCHER [-o OPTIONS] -- REAL "$@". Returns its words, or NULL.
  */
 static char **expand_wrapper(const char *path, char **command)
 {
