@@ -329,9 +329,8 @@ static int run_with_failure(int number)
     if (!(job = fork()))
         run_pipeline();
     CHECK(waitpid(job, &status, 0) == job);
-    /* A server that is told to leave gives a job's clean-up only a second. */
-    EVENTUALLY(test_server_status().jobs == 0);
-    test_end_servers();
+    /* Not with SIGTERM, after which a job's clean-up gets only a second. */
+    test_stop_servers();
     for (int64_t until = hws_now() + 60 * HWS_SECOND; !file_has("failure.log", "exit: contexts=0");
          hws_sleep(HWS_MILLISECOND))
         if (hws_now() >= until)

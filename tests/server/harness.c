@@ -21,18 +21,33 @@ const char test_invert_ptx[] = ".version 6.0\n.target sm_50\n.address_size 64\n"
 
 static pid_t owner;
 
-static void terminate(void *opaque, int socket, const HwsServerStatus *status)
+static void await_exit(pid_t pid)
 {
     char path[64];
 
-    kill(status->pid, SIGTERM);
-    snprintf(path, sizeof(path), "/proc/%d/exe", status->pid);
+    snprintf(path, sizeof(path), "/proc/%d/exe", pid);
     EVENTUALLY(access(path, F_OK) < 0);
 }
 
-void test_end_servers(void)
+static void terminate(void *opaque, int socket, const HwsServerStatus *status)
 {
-    hws_server_visit(terminate, NULL, 60 * HWS_SECOND, NULL);
+    kill(status->pid, SIGTERM);
+    await_exit(status->pid);
+}
+
+static void stop(void *opaque, int socket, const HwsServerStatus *status)
+{
+    HwsAnswer answer;
+
+    /* One that is leaving already may not answer. */
+    hws_server_ask(socket, &(HwsAsk){ HWS_ASK_STOP, true }, &answer, sizeof(answer),
+                   60 * HWS_SECOND);
+    await_exit(status->pid);
+}
+
+void test_stop_servers(void)
+{
+    hws_server_visit(stop, NULL, 60 * HWS_SECOND, NULL);
 }
 
 static void end_at_exit(void)
@@ -42,7 +57,7 @@ static void end_at_exit(void)
 
     if (getpid() != owner || !getenv("HWSLIM_RUNTIME_DIR"))
         return;
-    test_end_servers();
+    hws_server_visit(terminate, NULL, 60 * HWS_SECOND, NULL);
     /* A sanitizer reports to the log of a server in the background. */
     logs = popen("grep -sE -A 30 'Sanitizer|runtime error' run/server-*/*.log*", /* NOLINT */ "r");
     while (logs && fgets(line, sizeof(line), logs))

@@ -22,8 +22,8 @@ int test_connect(void);
 /* The first server's status; its pid is 0 if there is none. */
 HwsServerStatus test_server_status(void);
 
-/* End the servers, and wait until they have gone. Done at exit too, by the test's own process. */
-void test_end_servers(void);
+/* Have the servers leave once they have cleaned up after their jobs, and wait for that. */
+void test_stop_servers(void);
 
 /* Wait up to a minute for a condition. */
 #define EVENTUALLY(condition)                                                                      \
