@@ -37,7 +37,7 @@ section_server_capacity() {
 
 section_server_substreams() {
     job substream
-    for count in ${SUBSTREAMS:-20 100 300}; do
+    for count in ${SUBSTREAMS:-20 100 280 300}; do
         measure "server-substreams-$count" beside_stock load -n "$count" -t 2 --compare=server -- "${JOB[@]}"
         memory_rows "$count substreams" 1 stock server
         real_time_row "$count substreams"
