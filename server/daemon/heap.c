@@ -7,6 +7,9 @@
 #define MIN_GUARD 4096
 #define SLAB_SIZE ((size_t)16 << 20)
 
+/* With less free, a slab's unused part could be what a decoder is counting on to grow. */
+#define AMPLE_ROOM ((size_t)256 << 20)
+
 struct HwsSlab {
     CUdeviceptr address;
     size_t size;
@@ -46,6 +49,12 @@ static void search_slab(Gap *best, HwsSlab *slab, size_t size)
     }
 }
 
+static bool has_ample_room(void)
+{
+    size_t free, total;
+    return !hws_driver.cuMemGetInfo(&free, &total) && free >= AMPLE_ROOM;
+}
+
 /* A slab is a whole number of such blocks, since more of the same size usually follow. */
 static int add_slab(HwsHeap *heap, Gap *gap, size_t size)
 {
@@ -56,7 +65,9 @@ static int add_slab(HwsHeap *heap, Gap *gap, size_t size)
     if (!slab)
         return HWS_CUDA_OUT_OF_MEMORY;
     slab->single = is_large(size);
-    slab->size = slab->single ? least : hws_align(SLAB_SIZE / size * size, HWS_GRANULE);
+    slab->size = least;
+    if (!slab->single && has_ample_room())
+        slab->size = hws_align(SLAB_SIZE / size * size, HWS_GRANULE);
     result = hws_driver.cuMemAlloc(&slab->address, slab->size);
     if (result == HWS_CUDA_OUT_OF_MEMORY && slab->size > least)
         result = hws_driver.cuMemAlloc(&slab->address, slab->size = least);

@@ -402,6 +402,19 @@ test_stop_refuses_or_waits_while_there_are_jobs() {
     exits 2 hwslim server
 }
 
+# With so large a stack, the server has no more room than stock, which decodes in software if need be.
+test_frames_do_not_take_the_room_that_a_decoder_needs_to_grow() {
+    need_simulator
+    local job=(-threads 8 -hwaccel cuda -i "$CHECK/clips/refs16.mp4" -f framemd5)
+    for mib in $(seq 530 4 554); do
+        export HWSIM_MEMORY_MIB=$mib
+        "${FF[@]}" "${job[@]}" stock.md5 2>/dev/null
+        hwslim -o server=1,stack_size=960 "${FF[@]}" "${job[@]}" server.md5
+        equal "$(grep -c '^0,' stock.md5) $(grep -c '^0,' server.md5)" '30 30'
+        hwslim server stop --wait
+    done
+}
+
 test_generated_commands_give_stock_frames() {
     need_simulator
     EXTRA_OPTIONS=server=auto "$CHECK/differential/compare" 1 20

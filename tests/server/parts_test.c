@@ -106,6 +106,22 @@ TEST(a_cameras_frames_take_little_more_than_their_size)
     CHECK(heap.bytes < total * 108 / 100);
 }
 
+TEST(a_nearly_full_card_gets_no_larger_slab_than_a_block_needs)
+{
+    HwsBlock small, frame;
+    CUdeviceptr ballast;
+    size_t free, total;
+
+    need_simulator();
+    open_context();
+    OK(hws_driver.cuMemGetInfo(&free, &total));
+    OK(hws_driver.cuMemAlloc(&ballast, free - 200 * HWS_MIB));
+    OK(hws_heap_allocate(&heap, &small, 5120));
+    EQUAL(heap.bytes, 2 * HWS_MIB);
+    OK(hws_heap_allocate(&heap, &frame, 3342336));
+    EQUAL(heap.bytes, 6 * HWS_MIB);
+}
+
 static int read_ptx(HwsSignature *signature, const char *text, const char *name)
 {
     return hws_ptx_signature(signature, text, strlen(text) + 1, name);
