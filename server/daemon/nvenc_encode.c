@@ -126,10 +126,11 @@ static int check_picture(HwsSessionCall *call, const HwsBuffer *input, const Hws
         return hws_session_fail(call, NV_ENC_ERR_INVALID_CALL, "a buffer is still in use");
     if (!input->shape.pitch)
         return hws_session_refuse(call, "encoding a buffer that was never written");
-    if (!fits(session, call->params, &input->shape))
-        return hws_session_refuse(call, "a picture that is larger than its buffer, or has another "
-                                        "format");
-    return 0;
+    if (fits(session, call->params, &input->shape))
+        return 0;
+    /* FFmpeg sends one when a stream shrinks. It is an invalid call, but a driver may take it. */
+    hws_session_refuse(call, "a picture that is larger than its buffer, or has another format");
+    return NV_ENC_ERR_INVALID_PARAM;
 }
 
 int hws_encode_picture(HwsSessionCall *call)

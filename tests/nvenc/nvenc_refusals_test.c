@@ -104,9 +104,9 @@ TEST(a_bad_picture_fails_with_its_cause_and_the_session_goes_on)
     REFUSED_WITH(inputBuffer = &bad, invalid, "not a buffer of this session");
     REFUSED_WITH(inputBuffer = good.picture.outputBitstream, invalid, "not a buffer");
     REFUSED_WITH(inputBuffer = client.surfaces[1].input, unsupported, "never written");
-    REFUSED_WITH(inputPitch++, unsupported, "larger than its buffer");
-    REFUSED_WITH(inputHeight = 49, unsupported, "larger than its buffer");
-    REFUSED_WITH(bufferFmt = NV_ENC_BUFFER_FORMAT_ARGB, unsupported, "another format");
+    REFUSED_WITH(inputPitch++, invalid, "larger than its buffer");
+    REFUSED_WITH(inputHeight = 49, invalid, "larger than its buffer");
+    REFUSED_WITH(bufferFmt = NV_ENC_BUFFER_FORMAT_ARGB, invalid, "another format");
     expect_refusal(&client, with_payloads(good, NULL, 1), NV_ENC_ERR_INVALID_PTR, "without data");
     expect_refusal(&client, with_payloads(good, many, HWS_COUNT(many)), invalid, "above 1024");
     expect_refusal(&client, with_payloads(good, &(NV_ENC_SEI_PAYLOAD){ UINT32_MAX, 5, packed }, 1),
